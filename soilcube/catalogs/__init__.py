@@ -1,0 +1,1 @@
+"""What leaves: COGs, pictures and STAC."""

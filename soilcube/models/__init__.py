@@ -1,0 +1,1 @@
+"""What is learned from samples: features, index searches, regressors and validation."""

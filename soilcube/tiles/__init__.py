@@ -1,0 +1,1 @@
+"""Where data lives: readers, sample tables, the tile grid and the Zarr store."""

@@ -1,0 +1,59 @@
+"""What every reader of spectral rasters provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.bands import Bands
+from soilcube.tiles.grid import Grid, Window
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How values are stored: physical = stored * scale + offset.
+
+    `nodata` is a stored value. In a float type, NaN and infinity are nodata as well.
+    """
+
+    dtype: np.dtype[Any]
+    scale: float = 1.0
+    offset: float = 0.0
+    nodata: float | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cube(ABC):
+    """A spectral raster, read a window at a time. It is small, picklable and thread-safe."""
+
+    name: str
+    """For messages and provenance: a file's name, never its folder."""
+    format: str
+    """For people, such as "ENVI BIL"."""
+    grid: Grid
+    bands: Bands
+    encoding: Encoding
+    files: tuple[Path, ...] = ()
+    """Every file or store that the values and metadata come from."""
+    assumed: tuple[str, ...] = ()
+    """A sentence for each thing that the source left unsaid, or said wrongly."""
+    acquired: str | None = None
+    """ISO 8601, in UTC."""
+    preprocess: str = "raw"
+    """What has already been done to the spectra."""
+
+    @abstractmethod
+    def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
+        """Stored values as (band, row, column): C-contiguous, in the machine's byte order.
+
+        `window` lies inside the grid. `bands` are ascending positions in `self.bands`.
+        """
+
+    def covers(self, window: Window) -> bool:
+        """False only where the window is known to hold no data without reading it."""
+        return True
