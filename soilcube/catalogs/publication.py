@@ -1,0 +1,77 @@
+"""Maps checked and described for publishing, wherever they are to go."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from soilcube.catalogs.footprint import Footprint, find_footprint
+from soilcube.catalogs.ids import collection_id, item_id
+from soilcube.catalogs.period import Period, period_of
+from soilcube.catalogs.survey import Statistics, survey_map
+from soilcube.catalogs.thumbnail import draw_thumbnail
+from soilcube.errors import InputError
+from soilcube.tiles.maps import Map
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A map, and the place and time that it takes in a catalog."""
+
+    source: Map
+    collection: str
+    id: str
+    period: Period
+
+
+@dataclass(frozen=True)
+class Publication:
+    """An entry, with all that is learned from its pixels."""
+
+    entry: Entry
+    footprint: Footprint
+    statistics: dict[str, Statistics]
+    colour_range: tuple[float, float]
+    thumbnail: bytes
+
+
+def plan_entries(maps: Sequence[Map], collection: str | None, when: str | None) -> list[Entry]:
+    """Make the checks that need no pixels."""
+    if not maps:
+        raise InputError("There is no map to publish. Name at least one.")
+    entries: dict[tuple[str, str], Entry] = {}
+    for source in maps:
+        if source.grid.crs is None:
+            raise InputError(
+                f"{source.name} has no CRS, so a catalog cannot say where it lies. "
+                "Georeference the cube that it was made from, then make the map again."
+            )
+        entry = Entry(
+            source, collection_id(source, collection), item_id(source), period_of(source, when)
+        )
+        # Ids that differ only in case share a folder on macOS and Windows.
+        first = entries.setdefault((entry.collection, entry.id.lower()), entry)
+        if first is not entry:
+            raise InputError(
+                f"{first.source.name} and {source.name} would both be item {entry.id!r} of "
+                f"collection {entry.collection!r}. Rename one of them."
+            )
+    return list(entries.values())
+
+
+def prepare(entry: Entry) -> Publication:
+    """Read the map once, and make the checks that need its pixels."""
+    source = entry.source
+    survey = survey_map(source)
+    if not survey.valid.any():
+        raise InputError(
+            f"{source.name} has no valid pixel, so there is nothing to publish. Check the nodata "
+            "value of the cube that it was made from, then make the map again."
+        )
+    return Publication(
+        entry,
+        find_footprint(survey, source.name),
+        survey.statistics,
+        survey.colour_range,
+        draw_thumbnail(survey),
+    )

@@ -1,0 +1,119 @@
+import json
+
+import numpy as np
+import pyproj
+import pytest
+from affine import Affine
+
+from soilcube.catalogs.folder import publish_to_folder
+from soilcube.errors import InputError
+from tests.catalogs.maps import ROTATED, VALIDATION, make_map
+from tests.stac import validate_catalog
+
+
+@pytest.fixture
+def item_of(tmp_path):
+    def publish(source, **options):
+        publish_to_folder([source], tmp_path, collection="soil", **options)
+        return json.loads((tmp_path / "soil/copper/copper.json").read_text())
+
+    return publish
+
+
+def test_every_kind_of_map_validates(tmp_path, stac_schemas):
+    maps = [
+        make_map(name="rotated", transform=ROTATED),
+        make_map(name="unknown", acquired=None, validation=None, units=None, interval=np.nan),
+        make_map(name="fiji", crs=4326, transform=Affine(0.001, 0, 179.97, 0, -0.001, -16.8)),
+        make_map(name="custom", crs="+proj=tmerc +lon_0=13.3 +ellps=GRS80", acquired="2024-05-17"),
+        make_map(name="a b#c", target="../<script>", simulated=True),
+    ]
+    items = validate_catalog(publish_to_folder(maps, tmp_path, license="CC-BY-4.0"), stac_schemas)
+    assert {item.id for item in items} == {"rotated", "unknown", "fiji", "custom", "a-b-c"}
+
+
+def test_the_validator_checks_extensions(item_of, tmp_path, stac_schemas):
+    item = item_of(make_map())
+    item["assets"]["map"]["raster:sampling"] = "sideways"
+    (tmp_path / "soil/copper/copper.json").write_text(json.dumps(item))
+    with pytest.raises(Exception, match="sideways"):
+        validate_catalog(tmp_path / "catalog.json", stac_schemas)
+
+
+def test_describes_the_grid_and_the_layers(item_of):
+    source = make_map(transform=ROTATED, interval=np.nan)
+    item = item_of(source)
+    properties, asset = item["properties"], item["assets"]["map"]
+    assert (properties["proj:code"], properties["proj:shape"]) == ("EPSG:32633", [40, 60])
+    assert Affine(*properties["proj:transform"]) == ROTATED
+    assert asset["raster:spatial_resolution"] == 10
+    prediction, lower, _, applicable = asset["bands"]
+    values = source.values[0][np.isfinite(source.values[0])].astype(float)
+    assert prediction["statistics"] == pytest.approx(
+        {
+            "count": values.size,
+            "valid_percent": values.size / 24,
+            "minimum": values.min(),
+            "maximum": values.max(),
+            "mean": values.mean(),
+            "stddev": values.std(),
+        }
+    )
+    assert lower["statistics"] == {"count": 0, "valid_percent": 0}
+    assert (prediction["unit"], applicable.get("unit")) == ("mg/kg", None)
+
+
+def test_a_crs_in_feet_without_a_code_is_given_in_full(item_of):
+    crs = pyproj.CRS("+proj=tmerc +lon_0=13.3 +ellps=GRS80 +units=ft")
+    item = item_of(make_map(crs=crs))
+    assert item["properties"]["proj:code"] is None
+    assert pyproj.CRS(item["properties"]["proj:wkt2"]) == crs
+    assert item["assets"]["map"]["raster:spatial_resolution"] == 3.048
+
+
+def test_gives_known_scores_and_nothing_about_samples(item_of):
+    source = make_map(validation={**VALIDATION, "mae": np.nan, "held_out": [1.5]}, simulated=True)
+    properties = item_of(source)["properties"]
+    assert {key: value for key, value in properties.items() if key.startswith("soilcube:")} == {
+        "soilcube:target": "Cu",
+        "soilcube:units": "mg/kg",
+        "soilcube:method": "xgboost",
+        "soilcube:simulated": True,
+        "soilcube:scheme": "spatial",
+        "soilcube:n": 63,
+        "soilcube:r2": 0.58,
+        "soilcube:rmse": 4.5,
+        "soilcube:bias": 0,
+        "soilcube:fingerprint": source.record.fingerprint,
+    }
+    assert "simulated" in properties["description"]
+
+
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        (None, ["2024-05-17T10:30:00Z", None, None]),
+        ("2020-01-02T03:04+02:00", ["2020-01-02T01:04:00Z", None, None]),
+        ("2020-01-02 03:04", ["2020-01-02T03:04:00Z", None, None]),
+        ("2020-01-02", ["2020-01-02T00:00:00Z", "2020-01-02T00:00:00Z", "2020-01-02T23:59:59Z"]),
+        ("2020-01-02/2020-03-04", [None, "2020-01-02T00:00:00Z", "2020-03-04T23:59:59Z"]),
+    ],
+)
+def test_time(item_of, when, expected):
+    properties = item_of(make_map(), when=when)["properties"]
+    assert [properties.get(f"{part}datetime") for part in ("", "start_", "end_")] == expected
+
+
+@pytest.mark.parametrize("when", ["May", "", "2020-13-01", "2020-01-02/", "2021-01-01/2020-01-01"])
+def test_a_bad_time_is_refused(item_of, when):
+    with pytest.raises(InputError, match=f"--datetime is {when!r}"):
+        item_of(make_map(), when=when)
+
+
+def test_an_unknown_time_is_marked_so(item_of, tmp_path, caplog):
+    properties = item_of(make_map(acquired=None))["properties"]
+    assert properties["datetime"] is None
+    assert properties["soilcube:datetime_unknown"] is True
+    assert "--datetime" in caplog.text
+    collection = json.loads((tmp_path / "soil/collection.json").read_text())
+    assert collection["extent"]["temporal"]["interval"] == [[None, None]]
