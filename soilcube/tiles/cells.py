@@ -1,0 +1,113 @@
+"""From the text of a table's cells to numbers, without changing what is not a number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})
+_SPACES = " \u00a0\u202f\u2009'\u2019"
+_THOUSANDS = {".": "," + _SPACES, ",": "." + _SPACES}
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+)(?:[{mark}]\d*)?"
+        rf"|[{mark}]\d+)(?:e[-+\u2212]?\d+)?|[-+]?inf(?:inity)?",
+        re.ASCII | re.IGNORECASE,
+    )
+    for mark, thousands in _THOUSANDS.items()
+}
+_TO_PLAIN = {
+    mark: str.maketrans(mark + "\u2212", ".-", thousands) for mark, thousands in _THOUSANDS.items()
+}
+_LEADING_ZERO = re.compile(r"\n0\d")
+_WHOLE = re.compile(r"-?\d+", re.ASCII)
+_EXPONENT_LOOKALIKE = re.compile(r"\d[eE]\d")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_number(cell: str, mark: str) -> bool:
+    """Whether the cell is a number when `mark` is the decimal mark."""
+    return _NUMBER[mark].fullmatch(cell) is not None
+
+
+def settles_mark(cell: str, mark: str) -> bool:
+    """Whether the cell is a number with this decimal mark alone: 12,5 is, and 1,234 is not."""
+    return mark in cell and is_number(cell, mark) and not is_number(cell, _THOUSANDS[mark][0])
+
+
+def decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> str:
+    """The decimal mark that most of a table's columns use."""
+
+    def votes(mark: str) -> int:
+        marked = (cells for cells in columns if mark in "".join(cells))
+        return sum(any(settles_mark(cell, mark) for cell in cells) for cells in marked)
+
+    if not (commas := votes(",")):
+        return "."
+    lead = commas - votes(".")
+    return "," if lead > 0 or (lead == 0 and separator != ",") else "."
+
+
+def parse_numbers(cells: Sequence[str], mark: str) -> NDArray[np.float64] | None:
+    """The nearest float to each cell and NaN for a missing one, or None if any cell is text."""
+    joined = "\n".join(cells)
+    bare = joined.isascii() and not joined.encode().translate(
+        None, f"0123456789eE+-\n{mark}".encode()
+    )
+    if bare and joined.count("\n") == len(cells) - 1:
+        # Nearly every column of spectra is of this kind, so it skips the check of each cell.
+        plain = cells if mark == "." else joined.replace(mark, ".").split("\n")
+        try:
+            return np.array([float(cell or "nan") for cell in plain])
+        except ValueError:
+            return None
+    if not all(is_missing(cell) or is_number(cell, mark) for cell in cells):
+        return None
+    return np.array(
+        [np.nan if is_missing(cell) else float(cell.translate(_TO_PLAIN[mark])) for cell in cells]
+    )
+
+
+def typed_column(cells: Sequence[str], mark: str) -> pd.Series:
+    """Integers or floats where no meaning is lost by it. Otherwise text, with None for a blank."""
+    numbers = parse_numbers(cells, mark)
+    if numbers is None or _may_be_codes(cells, numbers, mark):
+        return _text(cells)
+    present = ~np.isnan(numbers)
+    if not present.any():
+        return _text(cells) if any(cells) else pd.Series(numbers)
+    if not all(is_missing(cell) or _WHOLE.fullmatch(cell) for cell in cells):
+        return pd.Series(numbers)
+    if np.abs(numbers[present]).max() >= 2.0**63:
+        return _text(cells)
+    whole = [int(cell) if found else None for cell, found in zip(cells, present, strict=True)]
+    return pd.Series(whole, dtype="int64" if present.all() else "Int64")
+
+
+def _text(cells: Sequence[str]) -> pd.Series:
+    # Arrow-backed strings cannot hold the bytes of a file that is not UTF-8.
+    return pd.Series([cell or None for cell in cells], dtype=object)
+
+
+def _may_be_codes(cells: Sequence[str], numbers: NDArray[np.float64], mark: str) -> bool:
+    """Whether cells that parse as numbers could be labels, or could be other numbers."""
+    joined = "\n" + "\n".join(cells)
+    if _LEADING_ZERO.search(joined):
+        return True
+    if mark != ".":
+        return False
+    if "." not in joined:
+        # +4930123, the well 12E3, and 1,234, whose comma may mean either.
+        return bool(_EXPONENT_LOOKALIKE.search(joined)) or "\n+" in joined or "," in joined
+    if "0\n" not in joined + "\n" or len(np.unique(numbers)) == len(numbers):
+        return False
+    # Plot 1.1 and plot 1.10.
+    distinct = set(cells)
+    return any(cell[:-1] in distinct for cell in distinct if cell[-1:] == "0" and "." in cell[:-2])

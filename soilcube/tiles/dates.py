@@ -1,0 +1,87 @@
+"""The calendar day of each row of a table."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from soilcube.tiles.cells import is_missing
+from soilcube.tiles.columns import cell_texts
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<day>(?:19|20)\d\d[-/.:]\d\d?[-/.:]\d\d?"
+    r"|(?:19|20)\d{6}(?=[T_ ]\d)"
+    r"|(?P<first>\d\d?)[-/.]\d\d?[-/.](?:(?:19|20)\d\d|(?P<short_year>\d\d))"
+    rf"|\d\d?\.?[- ]?{_MONTH}[- ]?(?:\d\d)?\d\d"
+    rf"|{_MONTH} \d\d?,? \d{{4}})"
+    r"(?:(?:[T_]|,? +)\d\d?[:.\-h]?\d\d.*)?",
+    re.IGNORECASE,
+)
+_DATE_NAME = re.compile(r"(?<![a-z])(?:date|datum|fecha|timestamp)|(?<!up)(?<!candi)date$")
+_TIME_NAME = re.compile(r"time|day|acquired")
+_SPREADSHEET_DAYS = (20_000, 80_000)
+_UNIX_SECONDS = (3e8, 4e9)
+_DIGITS = (1900_01_01, 2100_01_01)
+
+
+def date_column(frame: pd.DataFrame) -> tuple[str, NDArray[np.str_]] | None:
+    """The column that holds dates, and a label for each row's day; "" where a row has none.
+
+    Labels are for grouping. Each is a date as the table spells it, so 03/05/2024 is not guessed at.
+    Of several such columns, the first that is named like a date is taken.
+    """
+    names = [str(label) for label in frame.columns]
+    named = [bool(_DATE_NAME.search(name.lower())) for name in names]
+    timed = [bool(_TIME_NAME.search(name.lower())) for name in names]
+    numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+    for at in sorted(range(len(names)), key=lambda at: (not named[at], not timed[at])):
+        if numeric[at] and not named[at]:
+            continue
+        column = frame.iloc[:, at]
+        cells = cell_texts(_from_numbers(column) if numeric[at] else column)
+        days = _days(cells, named[at] or timed[at])
+        if 2 * np.count_nonzero(days) > sum(not is_missing(cell) for cell in cells):
+            return names[at], days
+    return None
+
+
+def _from_numbers(column: pd.Series) -> pd.Series:
+    """Dates from a spreadsheet's day counts, Unix seconds, or digits such as 20240503."""
+    numbers = pd.Series(column.to_numpy(np.float64, na_value=np.nan))
+    known = numbers.dropna()
+    if known.between(*_SPREADSHEET_DAYS).all():
+        return pd.to_datetime(numbers // 1, unit="D", origin="1899-12-30")
+    if known.between(*_UNIX_SECONDS).all():
+        return pd.to_datetime(numbers, unit="s")
+    if known.between(*_DIGITS).all():
+        return pd.to_datetime(numbers.map("{:.0f}".format), format="%Y%m%d", errors="coerce")
+    return column
+
+
+def _days(cells: list[str], named: bool) -> NDArray[np.str_]:
+    """One label for each day, however many ways the column spells it."""
+    matches = [_DATE.fullmatch(cell) for cell in cells]
+    # 1.2.10 and 1-2-10 are as likely to be plots, unless the column's name says otherwise.
+    dates = {
+        match["day"]: match["first"]
+        for match in matches
+        if match and (named or not match["short_year"] or "/" in match["day"])
+    }
+    day_first = any(int(first) > 12 for first in dates.values() if first)
+    spelling_of_day: dict[pd.Timestamp, str] = {}
+    labels = {}
+    for text, first in dates.items():
+        day = pd.to_datetime(
+            text.replace(":", "-"),
+            format="mixed",
+            dayfirst=day_first and bool(first),
+            errors="coerce",
+        )
+        if not pd.isna(day):
+            labels[text] = spelling_of_day.setdefault(day, text)
+    return np.array([labels.get(match["day"], "") if match else "" for match in matches], np.str_)
