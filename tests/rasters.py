@@ -96,3 +96,13 @@ def _or_default(wavelengths, count):
 
 def _header_text(value):
     return "{" + ", ".join(map(str, value)) + "}" if np.ndim(value) else str(value)
+
+
+def read_all(cube):
+    """Every stored value of an open cube."""
+    return cube.read(cube.grid.whole, np.arange(len(cube.bands)))
+
+
+def notes(cube):
+    """What an open cube assumed, as one string to search."""
+    return " ".join(cube.assumed)
