@@ -25,6 +25,7 @@ _BINARY_SUFFIXES = {".img", ".bil", ".bip", ".bsq", ".raw", ".dat", ".bin", ".cu
 _INTERLEAVES = ("bil", "bip", "bsq")
 _MOST_BYTES_MAPPED = 64 << 20
 _CACHED_BYTES = 256 << 10
+_CACHE_LINE = 64
 _SPARSE_READ_PIXELS = 32 * 32
 
 
@@ -84,14 +85,28 @@ class _Binary:
                 band[:] = source[position]
             return
         # Every band passes over the same pixels, so take no more of them than stay in the cache.
-        _, height, width = out.shape
+        count, height, width = out.shape
+        # Pixels a large power of two apart evict each other, which halves the speed of many passes.
+        is_aliased = self.strides[2] % (8 * _CACHE_LINE) == 0 and count > self.shape[0] // 8
         pixels = max(1, _CACHED_BYTES // self.strides[2])
         columns = math.ceil(width / math.ceil(width / pixels))
         rows = max(1, pixels // width)
         for row in range(0, height, rows):
             for column in range(0, width, columns):
                 down, across = slice(row, row + rows), slice(column, column + columns)
-                out[:, down, across] = source[positions, down, across]
+                block = source[:, down, across]
+                if is_aliased:
+                    block = _respaced(block)
+                out[:, down, across] = block[positions]
+
+
+def _respaced(block: NDArray[Any]) -> NDArray[Any]:
+    """A copy of BIP pixels with one cache line of padding after each."""
+    bands, height, width = block.shape
+    padded = np.empty((height, width, bands + _CACHE_LINE // block.itemsize), block.dtype)
+    copy = padded.transpose(2, 0, 1)[:bands]
+    copy[:] = block
+    return copy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

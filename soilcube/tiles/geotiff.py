@@ -115,7 +115,8 @@ def _opened(path: Path) -> Iterator[DatasetReader]:
     # `assumed` reports this. A filter that is undone afterwards would not be thread-safe.
     warnings.filterwarnings("ignore", "Dataset has no geotransform", NotGeoreferencedWarning)
     try:
-        with rasterio.open(path, driver="GTiff") as file:
+        # Mapping an uncompressed file spares GDAL's block cache, which no later read would use.
+        with rasterio.Env(GTIFF_VIRTUAL_MEM_IO=True), rasterio.open(path, driver="GTiff") as file:
             yield file
     except (RasterioError, CRSError, UnicodeDecodeError) as error:
         raise _damaged(path, str(error.__cause__ or error)) from error

@@ -64,6 +64,13 @@ def test_windows_of_descending_bands_in_any_blocks(tmp_path, monkeypatch, interl
     assert cube.read(cube.grid.whole, bands[:0]).shape == (0, 40, 37)
 
 
+def test_bip_pixels_of_a_power_of_two_bytes(tmp_path):
+    values = random_values((256, 3, 4), ">i2")
+    assert_array_equal(
+        read_all(opened(write_envi(tmp_path / "x", values, interleave="bip"))), values
+    )
+
+
 def test_gains_that_differ_by_band_are_applied(tmp_path):
     fields = {"data_gain_values": [2, 0.5], "data_offset_values": [0, 1], "data_ignore_value": 9}
     values = np.array([[[1, 9]], [[9, 4]]], "int16")

@@ -120,15 +120,23 @@ def test_a_missing_crs_can_be_given(path):
     assert CRS(opened(path, crs="EPSG:28992").grid.crs).to_epsg() == 28992
 
 
-def test_a_pickled_cube_is_read_from_many_threads(path):
-    values = random_values((5, 64, 64))
-    write_geotiff(path, values, tiled=True, blockxsize=16, blockysize=16, compress="deflate")
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"compress": "deflate"}, {"endianness": "big"}, {"sparse_ok": True}], ids=str
+)
+def test_a_pickled_cube_is_read_from_many_threads(path, interleave, tiled, options):
+    values = random_values((5, 40, 50))
+    if "sparse_ok" in options:
+        values[:, 16:32] = -9
+    blocks = {"tiled": tiled, "blockxsize": 16, "blockysize": 16, "interleave": interleave}
+    write_geotiff(path, values, [900, 800, 700, 600, 500], nodata=-9, **blocks, **options)
     cube = pickle.loads(pickle.dumps(opened(path)))
     windows, bands = cube.grid.tiles(13, 20), np.array([1, 4])
     with ThreadPoolExecutor(4) as pool:
         tiles = list(pool.map(lambda window: cube.read(window, bands), windows))
     for window, tile in zip(windows, tiles, strict=True):
-        assert_array_equal(tile, values[bands, *window.slices])
+        assert_array_equal(tile, values[::-1][bands, *window.slices])
 
 
 @pytest.mark.parametrize("tags_last", [False, True])
@@ -141,6 +149,14 @@ def test_a_truncated_file_is_refused_when_opened(path, kept, tags_last):
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(InputError, match=r"x\.tif cannot be read .* truncated"):
         opened(path)
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+def test_a_file_cut_after_opening_is_refused_when_read(path, tiled):
+    cube = opened(write_geotiff(path, random_values((3, 40, 40)), tiled=tiled))
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(InputError, match="truncated"):
+        read_all(cube)
 
 
 def test_corrupt_pixels_are_refused_when_read(path):
