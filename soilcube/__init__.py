@@ -1,3 +1,50 @@
-"""Soil maps from hyperspectral cubes and field samples."""
+"""Soil maps from hyperspectral cubes and field samples. Each command is a function here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+# Names load on first use, so that a command pays only for the libraries that it needs.
+_HOMES = {
+    "InputError": "errors",
+    "Model": "models.model",
+    "bench": "engine.bench",
+    "demo": "engine.demo",
+    "extract": "engine.extract",
+    "info": "engine.info",
+    "ingest": "engine.ingest",
+    "load_model": "models.storage",
+    "predict": "engine.predict",
+    "publish": "engine.publish",
+    "run": "engine.run",
+    "search": "engine.search",
+    "train": "engine.train",
+    "transform": "engine.ingest",
+}
+
+if TYPE_CHECKING:
+    from soilcube.engine.bench import bench as bench
+    from soilcube.engine.demo import demo as demo
+    from soilcube.engine.extract import extract as extract
+    from soilcube.engine.info import info as info
+    from soilcube.engine.ingest import ingest as ingest
+    from soilcube.engine.ingest import transform as transform
+    from soilcube.engine.predict import predict as predict
+    from soilcube.engine.publish import publish as publish
+    from soilcube.engine.run import run as run
+    from soilcube.engine.search import search as search
+    from soilcube.engine.train import train as train
+    from soilcube.errors import InputError as InputError
+    from soilcube.models.model import Model as Model
+    from soilcube.models.storage import load_model as load_model
+else:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'soilcube' has no attribute {name!r}")
+        return getattr(import_module(f"soilcube.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_HOMES]

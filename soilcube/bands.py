@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -40,18 +41,18 @@ class Bands:
         bands of the longer-wave one are flagged bad, since together they would form a sawtooth.
         """
         centres = np.asarray(wavelength, np.float64)
-        flags = np.broadcast_to(np.asarray(good, np.bool_), centres.shape).copy()
+        flags = np.broadcast_to(np.asarray(good, np.bool_), centres.shape) & (centres > 0)
         widths = np.broadcast_to(np.asarray(fwhm, np.float64), centres.shape)
-        segment = np.zeros(len(centres), np.int32)
-        segments, covered = 0, -np.inf
-        for detector in _detectors(centres):
+        segment = np.full(len(centres), -1, np.int32)
+        covered = -np.inf
+        for number, detector in enumerate(_detectors(centres)):
+            segment[detector] = number
             flags[detector] &= centres[detector] > covered
             covered = centres[detector].max(initial=covered, where=flags[detector])
-            for part in np.split(detector, _gaps(centres[detector])):
-                segment[part] = segments
-                segments += 1
         order = np.lexsort((segment, centres))
-        return cls(centres[order], flags[order], widths[order], segment[order]), order
+        return cls(
+            centres[order], flags[order], widths[order], segment[order]
+        ).split_at_gaps(), order
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Bands:
@@ -73,9 +74,27 @@ class Bands:
     def __len__(self) -> int:
         return len(self.wavelength)
 
-    def without(self, bad: NDArray[np.bool_]) -> Bands:
+    def without(self, bad: ArrayLike) -> Bands:
         """Flag more bands as bad."""
-        return replace(self, good=self.good & ~bad)
+        return replace(self, good=self.good & ~np.asarray(bad))
+
+    def without_ranges(self, ranges: Sequence[tuple[float, float]]) -> Bands:
+        """Flag the bands inside any of some ranges in nm as bad."""
+        return self.without(self.inside(ranges))
+
+    def inside(self, ranges: Sequence[tuple[float, float]]) -> NDArray[np.bool_]:
+        low, high = np.sort(np.reshape(ranges, (-1, 2, 1)), axis=1).transpose(1, 0, 2)
+        return np.asarray(((low <= self.wavelength) & (self.wavelength <= high)).any(axis=0))
+
+    def split_at_gaps(self) -> Bands:
+        """Start a new segment wherever bands are missing from one."""
+        segment, segments = np.zeros(len(self), np.int32), 0
+        for number in np.unique(self.segment):
+            members = np.flatnonzero(self.segment == number)
+            for part in np.split(members, _gaps(self.wavelength[members])):
+                segment[part] = segments
+                segments += 1
+        return replace(self, segment=segment)
 
     def runs(self) -> list[NDArray[np.intp]]:
         """The positions of each unbroken run of good bands. No filter reaches outside one."""
@@ -105,8 +124,10 @@ class Bands:
 
     def tolerance(self) -> NDArray[np.float64]:
         """How far, in nm, another source's band may lie from each of these and be the same."""
-        steps = np.diff(self.wavelength, prepend=-np.inf, append=np.inf)
-        return np.minimum(np.minimum(steps[:-1], steps[1:]) / 4, _WIDEST_MATCH_NM)
+        tolerance = np.full(len(self), _WIDEST_MATCH_NM)
+        steps = np.diff(self.wavelength[self.good], prepend=-np.inf, append=np.inf)
+        tolerance[self.good] = np.minimum(np.minimum(steps[:-1], steps[1:]) / 4, _WIDEST_MATCH_NM)
+        return tolerance
 
     def span(self) -> str:
         return f"{len(self)} bands, {self.wavelength[0]:g}-{self.wavelength[-1]:g} nm"
@@ -114,23 +135,24 @@ class Bands:
 
 def _detectors(centres: NDArray[np.float64]) -> list[NDArray[np.intp]]:
     """Source positions of each detector's bands, ascending. A step back starts a detector."""
-    positions = np.arange(len(centres))
-    if np.sign(np.diff(centres)).sum() < 0:
+    # Some cameras store a panchromatic band under the wavelength 0.
+    positions = np.flatnonzero(centres > 0)
+    if np.sign(np.diff(centres[positions])).sum() < 0:
         positions = positions[::-1]
     parts = np.split(positions, np.flatnonzero(np.diff(centres[positions]) <= 0) + 1)
-    if all(len(part) >= _FEWEST_BANDS_OF_A_DETECTOR for part in parts) and all(
+    if len(parts) * _FEWEST_BANDS_OF_A_DETECTOR <= len(positions) and all(
         centres[low[0]] < centres[high[0]] and centres[low[-1]] < centres[high[-1]]
         for low, high in pairwise(parts)
     ):
         return parts
     # No sensor orders its bands like this: they were shuffled, or sorted as text.
-    values, counts = np.unique(centres, return_counts=True)
+    values, counts = np.unique(centres[positions], return_counts=True)
     if (counts > 1).any():
         raise InputError(
             f"More than one band has the wavelength {listing(values[counts > 1])} nm. "
             "Give each band its own wavelength, or remove the repeats."
         )
-    return [np.argsort(centres)]
+    return [positions[np.argsort(centres[positions])]]
 
 
 def _gaps(centres: NDArray[np.float64]) -> list[int]:

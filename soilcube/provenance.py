@@ -69,7 +69,7 @@ def content_digest(path: Path) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """A digest that changes with the file. A flight is too large to hash, so its stamp stands in."""
+    """A digest that changes with the file. A flight is too large to hash, so its stamp serves."""
     status = path.stat()
     if status.st_size <= _LARGEST_HASHED_FILE:
         return content_digest(path)

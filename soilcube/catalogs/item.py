@@ -123,8 +123,6 @@ def _description(publication: Publication) -> str:
     details = source.record.details
     units = f" ({details['units']})" if details.get("units") else ""
     sentences = [f"Predicted {target_of(source)}{units}."]
-    if details.get("simulated"):
-        sentences.append("The data are simulated: this map shows no real ground.")
     if not details.get("validation"):
         sentences.append("Its accuracy was not measured.")
     if publication.entry.period is UNKNOWN:
@@ -136,7 +134,7 @@ def _facts(source: Map) -> Document:
     details = source.record.details
     validation = details.get("validation") or {}
     facts = {
-        **{name: details.get(name) for name in ("target", "units", "method", "simulated")},
+        **{name: details.get(name) for name in ("target", "units", "method")},
         **{name: validation.get(name) for name in _PUBLIC_SCORES},
     }
     known = {f"soilcube:{name}": value for name, value in facts.items() if _is_known(value)}

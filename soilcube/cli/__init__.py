@@ -1,1 +1,31 @@
 """The command line: it parses, calls one verb and prints."""
+
+import errno
+import logging
+import sys
+
+from soilcube.cli.commands import app
+from soilcube.errors import InputError
+
+_USER_MISTAKE = 2
+_PATH_MISTAKES = (errno.EACCES, errno.EISDIR, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    log = logging.getLogger("soilcube")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="soilcube")
+    except InputError as error:
+        log.error("Error: %s", error)
+        sys.exit(_USER_MISTAKE)
+    except OSError as error:
+        if error.errno in _PATH_MISTAKES:
+            log.error("Error: %s: %s. Check that path.", error.filename, error.strerror)
+            sys.exit(_USER_MISTAKE)
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        log.error("Error: %s. Free some space, and the same command carries on.", error.strerror)
+        sys.exit(1)

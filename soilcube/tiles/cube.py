@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.bands import Bands
+from soilcube.provenance import file_digest
 from soilcube.tiles.grid import Grid, Window
 
 
@@ -57,3 +58,12 @@ class Cube(ABC):
     def covers(self, window: Window) -> bool:
         """False only where the window is known to hold no data without reading it."""
         return True
+
+    @property
+    def tile(self) -> int | None:
+        """The side of the squares that it is stored in, if reading part of one costs the whole."""
+        return None
+
+    def identity(self) -> list[dict[str, str]]:
+        """Entries for the `inputs` of a `Record`."""
+        return [{"name": file.name, "digest": file_digest(file)} for file in self.files]

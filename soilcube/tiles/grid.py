@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +26,22 @@ class Window(NamedTuple):
         height = min(self.row + self.height, other.row + other.height) - row
         width = min(self.column + self.width, other.column + other.width) - column
         return Window(row, column, height, width) if height > 0 and width > 0 else None
+
+    @classmethod
+    def around(cls, windows: Sequence[Window]) -> Window:
+        """The smallest window that holds them all."""
+        row, column = min(each.row for each in windows), min(each.column for each in windows)
+        bottom = max(each.row + each.height for each in windows)
+        right = max(each.column + each.width for each in windows)
+        return cls(row, column, bottom - row, right - column)
+
+    def split(self, side: int) -> Iterator[tuple[Window, Window]]:
+        """Each square of a grid of that side that this window touches, and the part inside it."""
+        for row in range(self.row // side * side, self.row + self.height, side):
+            for column in range(self.column // side * side, self.column + self.width, side):
+                square = Window(row, column, side, side)
+                if part := square.overlap(self):
+                    yield square, part
 
     def relative_to(self, other: Window) -> Window:
         return Window(self.row - other.row, self.column - other.column, self.height, self.width)

@@ -57,7 +57,7 @@ def read_samples(source: Path | pd.DataFrame, crs: str | None, raster_crs: str |
     coordinate columns gain `x` and `y`, in the raster's CRS.
     """
     given, target = _parse_crs(crs), CRS(raster_crs) if raster_crs else None
-    name, frame, assumed = _load(source)
+    name, frame, assumed = load_samples(source)
     frame, positions = _split(frame, name, prefer_plane=not target or _is_projected(given))
     geometry = _usable(positions, name)
     own, reason = _choose_crs(positions, given, target, name)
@@ -94,7 +94,8 @@ def planar_positions(frame: pd.DataFrame, source: str) -> NDArray[np.float64] | 
     return np.where(np.isnan(xy), np.nan, metres)
 
 
-def _load(source: Path | pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
+def load_samples(source: Path | pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
+    """A name for messages, the columns as they stand, and what was assumed in reading them."""
     if isinstance(source, pd.DataFrame):
         # A named index holds the samples' ids.
         ids = [name for name in source.index.names if name and name not in source.columns]

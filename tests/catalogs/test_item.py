@@ -26,7 +26,7 @@ def test_every_kind_of_map_validates(tmp_path, stac_schemas):
         make_map(name="unknown", acquired=None, validation=None, units=None, interval=np.nan),
         make_map(name="fiji", crs=4326, transform=Affine(0.001, 0, 179.97, 0, -0.001, -16.8)),
         make_map(name="custom", crs="+proj=tmerc +lon_0=13.3 +ellps=GRS80", acquired="2024-05-17"),
-        make_map(name="a b#c", target="../<script>", simulated=True),
+        make_map(name="a b#c", target="../<script>"),
     ]
     items = validate_catalog(publish_to_folder(maps, tmp_path, license="CC-BY-4.0"), stac_schemas)
     assert {item.id for item in items} == {"rotated", "unknown", "fiji", "custom", "a-b-c"}
@@ -72,13 +72,12 @@ def test_a_crs_in_feet_without_a_code_is_given_in_full(item_of):
 
 
 def test_gives_known_scores_and_nothing_about_samples(item_of):
-    source = make_map(validation={**VALIDATION, "mae": np.nan, "held_out": [1.5]}, simulated=True)
+    source = make_map(validation={**VALIDATION, "mae": np.nan, "held_out": [1.5]})
     properties = item_of(source)["properties"]
     assert {key: value for key, value in properties.items() if key.startswith("soilcube:")} == {
         "soilcube:target": "Cu",
         "soilcube:units": "mg/kg",
         "soilcube:method": "xgboost",
-        "soilcube:simulated": True,
         "soilcube:scheme": "spatial",
         "soilcube:n": 63,
         "soilcube:r2": 0.58,
@@ -86,7 +85,6 @@ def test_gives_known_scores_and_nothing_about_samples(item_of):
         "soilcube:bias": 0,
         "soilcube:fingerprint": source.record.fingerprint,
     }
-    assert "simulated" in properties["description"]
 
 
 @pytest.mark.parametrize(

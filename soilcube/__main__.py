@@ -1,0 +1,3 @@
+from soilcube.cli import main
+
+main()

@@ -1,0 +1,272 @@
+"""The commands. Each has the parameters of the function that it calls, under the same names."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+import soilcube
+from soilcube.cli import parameters as shared
+from soilcube.cli import printing
+from soilcube.cli.parameters import argument, option, output_option
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _given(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
+    """A command's arguments, less those that were not given and those that it uses itself."""
+    return {
+        name: value for name, value in arguments.items() if value is not None and name not in own
+    }
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"soilcube {soilcube.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Soil maps from hyperspectral cubes and field samples. Start with: soilcube demo DIR"""
+
+
+@app.command()
+def demo(
+    folder: Annotated[str, argument("Where the simulated data and the results go.", "DIR")],
+    seed: shared.Seed = None,
+    workers: shared.Workers = None,
+) -> None:
+    """Simulate a flight, and take it to a published map."""
+    printing.demo(soilcube.demo(**_given(locals())))
+
+
+@app.command()
+def run(
+    recipe: Annotated[str, argument("As written by the demo.", "RECIPE.toml")],
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Run a recipe, skipping the steps that have not changed."""
+    printing.run(soilcube.run(**_given(locals())))
+
+
+@app.command()
+def info(
+    paths: Annotated[list[str], argument("Cubes, spectra tables, models or maps.", "PATH...")],
+    as_json: Annotated[bool, option("Print a JSON list.", "--json")] = False,
+    wavelengths: shared.Wavelengths = None,
+    scale: shared.Scale = None,
+    nodata: shared.Nodata = None,
+    source_crs: shared.SourceCrs = None,
+    bad_bands: shared.BadBands = None,
+) -> None:
+    """Show what is read from a file, and what is assumed."""
+    found = soilcube.info(**_given(locals(), "as_json"))
+    print(json.dumps(found, indent=1) if as_json else "\n\n".join(map(printing.description, found)))
+
+
+@app.command()
+def ingest(
+    sources: Annotated[list[str], argument("ENVI files or GeoTIFFs, on one grid.", "SOURCE...")],
+    output: Annotated[str, output_option("CUBE.zarr")],
+    wavelengths: shared.Wavelengths = None,
+    scale: shared.Scale = None,
+    nodata: shared.Nodata = None,
+    source_crs: shared.SourceCrs = None,
+    bad_bands: shared.BadBands = None,
+    tile: shared.Tile = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Copy sources into one Zarr cube."""
+    print(soilcube.ingest(**_given(locals())))
+
+
+@app.command()
+def transform(
+    cube: shared.Cubes,
+    preprocess: Annotated[str, option("raw, smooth, derivative or continuum.", metavar="NAME")],
+    output: Annotated[str, output_option("OUT.zarr")],
+    window: shared.Window = None,
+    order: shared.Order = None,
+    wavelengths: shared.Wavelengths = None,
+    scale: shared.Scale = None,
+    nodata: shared.Nodata = None,
+    source_crs: shared.SourceCrs = None,
+    bad_bands: shared.BadBands = None,
+    tile: shared.Tile = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Preprocess every spectrum of a cube."""
+    print(soilcube.transform(**_given(locals())))
+
+
+@app.command()
+def extract(
+    cubes: shared.Cubes,
+    samples: Annotated[str, option("A table with coordinates, or a vector file.", metavar="FILE")],
+    output: Annotated[str, output_option("SPECTRA.csv")],
+    crs: Annotated[
+        str | None, option("Of the samples' x and y. Default: the cube's.", "--crs", metavar="CRS")
+    ] = None,
+    radius: Annotated[
+        float | None,
+        option("Average this far around a point. Default: 0, its pixel.", metavar="METRES"),
+    ] = None,
+    wavelengths: shared.Wavelengths = None,
+    scale: shared.Scale = None,
+    nodata: shared.Nodata = None,
+    source_crs: shared.SourceCrs = None,
+    bad_bands: shared.BadBands = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Take the mean spectrum under each sample."""
+    printing.extracted(soilcube.extract(**_given(locals())), output)
+
+
+@app.command()
+def search(
+    spectra: shared.Spectra,
+    target: Annotated[list[str], option("The columns to correlate with.", metavar="LIST")],
+    output: Annotated[str, output_option("INDICES.csv")],
+    top: Annotated[
+        int | None, option("Rows for each preprocessing and index. Default: 5.", metavar="N")
+    ] = None,
+    permutations: Annotated[
+        int | None, option("Shuffles that measure chance. Default: 199.", metavar="N")
+    ] = None,
+    score: Annotated[
+        str | None, option("spearman (the default) or pearson.", metavar="NAME")
+    ] = None,
+    group: Annotated[
+        str | None, option("Search the means of this column's groups.", metavar="COL")
+    ] = None,
+    bands: Annotated[list[str] | None, option("Search only these nm.", metavar="RANGES")] = None,
+    distinct: Annotated[
+        float | None,
+        option("Skip winners whose bands are all this near a better one's.", metavar="NM"),
+    ] = None,
+    heatmaps: Annotated[
+        str | None, option("Draw r over the bands, in this folder.", metavar="DIR")
+    ] = None,
+    force: Annotated[bool, option("Run a search that would take over a day.", "--force")] = False,
+    preprocess: shared.Preprocess = None,
+    index: shared.Index = None,
+    formula: shared.Formula = None,
+    window: shared.Window = None,
+    order: shared.Order = None,
+    scale: shared.Scale = None,
+    bad_bands: shared.BadBands = None,
+    seed: shared.Seed = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Rank every band combination against a target, and against chance."""
+    printing.winners(soilcube.search(**_given(locals())), output)
+
+
+@app.command()
+def train(
+    spectra: shared.Spectra,
+    target: Annotated[str, option("The column to predict.", metavar="COL")],
+    output: Annotated[str, output_option("The model's folder.")],
+    method: Annotated[str | None, option("xgboost.", metavar="NAME")] = None,
+    set: Annotated[
+        list[str] | None,
+        option("One of the trainer's own parameters. May be repeated.", metavar="NAME=VALUE"),
+    ] = None,
+    units: Annotated[
+        str | None, option("The target's units, for maps and catalogs.", metavar="TEXT")
+    ] = None,
+    group: Annotated[
+        str | None, option("Hold out this column's groups whole.", metavar="COL")
+    ] = None,
+    folds_from: Annotated[
+        str | None, option("Take each row's fold from this column.", metavar="COL")
+    ] = None,
+    cv: Annotated[
+        str | None,
+        option(
+            "random, spatial or none. Default: by day, else by place, else random.", metavar="NAME"
+        ),
+    ] = None,
+    folds: Annotated[
+        int | None, option("Default: 5, or up to 10 for groups and days.", metavar="N")
+    ] = None,
+    preprocess: shared.Preprocess = None,
+    index: shared.Index = None,
+    formula: shared.Formula = None,
+    window: shared.Window = None,
+    order: shared.Order = None,
+    scale: shared.Scale = None,
+    bad_bands: shared.BadBands = None,
+    seed: shared.Seed = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Fit a model, and score it on rows that took no part in it."""
+    model = soilcube.train(**_given(locals(), "set"), set=shared.assignments(set or []))
+    printing.model(model, output)
+
+
+@app.command()
+def predict(
+    model: Annotated[str, argument("The folder that train wrote.", "MODEL")],
+    data: Annotated[list[str], argument("A cube, or a table of spectra.", "CUBE|SPECTRA")],
+    output: Annotated[str, output_option("MAP.zarr, MAP.tif or TABLE.csv")],
+    wavelengths: shared.Wavelengths = None,
+    scale: shared.Scale = None,
+    nodata: shared.Nodata = None,
+    source_crs: shared.SourceCrs = None,
+    bad_bands: shared.BadBands = None,
+    tile: shared.Tile = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Apply a model to a cube or a table."""
+    printing.predicted(soilcube.predict(**_given(locals())), output)
+
+
+@app.command()
+def publish(
+    maps: Annotated[list[str], argument("Maps from predict.", "MAP...")],
+    to: Annotated[str, option("The catalog's folder.", metavar="DIR")],
+    collection: Annotated[str | None, option("Default: the target's name.", metavar="ID")] = None,
+    datetime: Annotated[
+        str | None, option("A date, a time or START/END. Default: the source's.", metavar="WHEN")
+    ] = None,
+    license: Annotated[str | None, option("The collection's licence.", metavar="SPDX")] = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+) -> None:
+    """Add maps to a STAC catalog."""
+    print(soilcube.publish(**_given(locals())))
+
+
+@app.command()
+def bench(
+    names: Annotated[
+        list[str] | None, argument("Of search, filters, trees. Default: all.", "[NAME]...")
+    ] = None,
+    output: Annotated[
+        str, output_option("The folder for JSON and a plot. Default: bench.")
+    ] = "bench",
+    workers: shared.Workers = None,
+) -> None:
+    """Measure this machine's throughput, beside NumPy, SciPy and XGBoost."""
+    printing.measurements(soilcube.bench(**_given(locals())), output)

@@ -1,0 +1,173 @@
+"""Results as text on stdout."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from soilcube.errors import listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from soilcube.engine.demo import Demo
+    from soilcube.engine.run import Run
+    from soilcube.models.model import Model
+
+_SCORES = {
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "bias": "bias",
+    "rpiq": "RPIQ",
+    "concordance": "concordance",
+}
+
+
+def _columns(rows: Iterable[Sequence[str]]) -> str:
+    table = list(rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _scores(found: dict[str, Any]) -> str:
+    intervals = found.get("intervals_95") or {}
+    rows = [
+        (label, _number(found[name]), "(95%: {} to {})".format(*map(_number, span)) if span else "")
+        for name, label in _SCORES.items()
+        for span in [intervals.get(name)]
+    ]
+    if found["coverage_90"] is not None:
+        rows.append(("90% interval covers", f"{found['coverage_90']:.0%}", ""))
+    return _columns(rows)
+
+
+def accuracy(model: Model) -> None:
+    found = model.validation
+    if found["scheme"] == "none":
+        print(f"Validation was skipped (--cv none): {model.target} has no scores and no interval.")
+        return
+    if found["rmse"] >= found["baseline_rmse"] or (found["r2"] or 0) <= 0:
+        print(f"This model predicts {model.target} no better than its mean. Do not map with it.")
+    units = f" in {model.units}" if model.units else ""
+    print(f"Held-out accuracy for {model.target}{units}: {model.method}, {found['n']} samples")
+    print(
+        f"Scheme: {found['scheme']}, {found['folds']} folds, with the whole method repeated in each"
+    )
+    print(_scores(found))
+    print(f"The mean alone gives an RMSE of {_number(found['baseline_rmse'])}.")
+
+
+def model(trained: Model, output: str) -> None:
+    accuracy(trained)
+    member = trained.members[0]
+    ranked = sorted(zip(member.importance, map(str, member.features), strict=True), reverse=True)
+    print(f"Features that matter most: {'; '.join(name for _, name in ranked[:3])}")
+    print(output)
+
+
+def extracted(table: pd.DataFrame, output: str) -> None:
+    dropped = len(table.attrs["soilcube"]["dropped"])
+    print(f"{len(table)} of {len(table) + dropped} samples have a spectrum.\n{output}")
+
+
+def winners(table: pd.DataFrame, output: str) -> None:
+    for target, summary in table.attrs["soilcube"]["targets"].items():
+        own = table[table["target"] == target] if "target" in table else table
+        tested = summary["chance_95"] is not None
+        print(f"{target}: {summary['candidates']:,} candidates on {summary['samples']} samples")
+        rows = [("preprocess", "index", "bands (nm)", "r", "p_search" * tested)]
+        for best in own.drop_duplicates(["preprocess", "index"]).to_dict("records"):
+            bands = listing(
+                float(best[key]) for key in ("band_i", "band_j", "band_k") if best[key] > 0
+            )
+            p = f"{best['p_search']:.3f}" if tested else ""
+            rows.append((best["preprocess"], best["index"], bands, f"{best['r']:+.3f}", p))
+        print(_columns(rows))
+        if tested:
+            print(
+                f"By chance, this search reaches |r| = {summary['chance_median']:.3f} half the "
+                f"time, and {summary['chance_95']:.3f} one time in 20."
+            )
+            if own["p_search"].min() > 0.05:
+                print("No index stands out from chance.")
+    print(output)
+
+
+def predicted(result: Any, output: str) -> None:
+    details = {} if isinstance(result, os.PathLike) else result.attrs["soilcube"]
+    if found := details.get("scores"):
+        print(f"Agreement with {details['target']} in {found['n']} rows")
+        print(_scores(found))
+        if found["seen_in_training"]:
+            print(
+                f"The model was trained on {found['seen_in_training']} of these rows, so these "
+                "scores flatter it. Its held-out scores are in validation.json."
+            )
+    print(output)
+
+
+def run(done: Run) -> None:
+    accuracy(done.model)
+    print("Outputs")
+    print(_columns((name, str(path)) for name, path in done.outputs.items()))
+
+
+def demo(done: Demo) -> None:
+    found = done.against_truth
+    print(
+        "These data are simulated. The figures show that the chain works, "
+        "not how well it maps real soil.\n"
+    )
+    run(done.run)
+    print(f"\nError against the true map, over {found['n']:,} pixels of bare soil")
+    print(_scores(found))
+    print(
+        f"The map calls {found['soil_applicable']:.0%} of the bare soil applicable, and "
+        f"{found['plants_applicable']:.0%} of the vegetation."
+    )
+    print(f"\nTo map your own flight, copy {done.recipe}, edit it, and `soilcube run` it.")
+
+
+def measurements(table: pd.DataFrame, output: str) -> None:
+    print(", ".join(f"{name} {value}" for name, value in table.attrs["hardware"].items()))
+    rows = [("benchmark", "case", "soilcube", "peer, 1 thread", "", "ratio")]
+    for row in table.to_dict("records"):
+        ours, theirs = f"{row['rate'] / 1e6:.3g} M {row['unit']}", f"{row['peer_rate'] / 1e6:.3g} M"
+        rows.append(
+            (row["benchmark"], row["case"], ours, row["peer"], theirs, f"{row['ratio']:.1f}x")
+        )
+    print(_columns(rows))
+    print(output)
+
+
+def description(found: dict[str, Any]) -> str:
+    rows = []
+    for name, value in found.items():
+        if name == "assumed":
+            rows += [(name, sentence) for sentence in value or ["nothing"]]
+        elif name not in ("name", "kind"):
+            rows.append((name.replace("_", " "), _fact(name, value)))
+    return f"{found['name']}: {found['kind']}\n{_columns(rows)}"
+
+
+def _fact(name: str, value: Any) -> str:
+    if value is None or value == []:
+        return "none"
+    if name == "wavelengths":
+        return f"{value[0]:g} to {value[-1]:g} nm"
+    if name == "runs":
+        return listing(f"{low:g}-{high:g}" for low, high in value) + " nm"
+    if name == "transform":
+        return ", ".join(f"{number:.12g}" for number in value)
+    if isinstance(value, dict):
+        plain = {key: item for key, item in value.items() if not isinstance(item, dict)}
+        return ", ".join(f"{key} {_fact(key, item)}" for key, item in plain.items())
+    return listing(value if isinstance(value, list) else [value], 12)

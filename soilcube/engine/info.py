@@ -1,0 +1,157 @@
+"""`info`: what soilcube reads in a file, and what it has to assume."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from soilcube.bands import Bands
+from soilcube.engine import options
+from soilcube.engine.cubes import Cubes, SourceOptions, open_source, probe
+from soilcube.engine.maps import open_map
+from soilcube.errors import listing
+from soilcube.models.storage import DESCRIPTION, load_model
+from soilcube.tiles.cube import Cube
+from soilcube.tiles.grid import Grid
+from soilcube.tiles.sources import TABLE_SUFFIXES, TIFF_SUFFIXES, expand
+from soilcube.tiles.store import read_header
+
+_HIGHEST_REFLECTANCE = 2.0
+
+
+def info(paths: Cubes, **source_options: Unpack[SourceOptions]) -> list[dict[str, Any]]:
+    """Describe each cube, spectra table, model or map, in a form that JSON holds."""
+    found = []
+    for given in options.several(paths):
+        if not isinstance(given, str | os.PathLike):
+            found.append(_cube(open_source(given, source_options).cube))
+        elif (Path(given) / DESCRIPTION).is_file():
+            found.append(_model(Path(given)))
+        else:
+            found += [_file(path, source_options) for path in expand(given)]
+    return found
+
+
+def _file(path: Path, source_options: SourceOptions) -> dict[str, Any]:
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return _table(path)
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        from soilcube.catalogs.cog import stored_record
+
+        is_map = stored_record(path) is not None
+    else:
+        header = read_header(path)
+        is_map = header is not None and header.record.kind == "map"
+    return _map(path) if is_map else _cube(open_source(path, source_options).cube)
+
+
+def _cube(cube: Cube) -> dict[str, Any]:
+    good = np.flatnonzero(cube.bands.good)
+    spectra, fills = probe(cube, good)
+    assumed = list(cube.assumed)
+    if fills.size:
+        assumed.append(
+            f"Some pixels hold {listing(fills.tolist())} in every band. They are taken as fill, "
+            "and get no spectrum or prediction; --nodata declares the value."
+        )
+    values = np.nanquantile(spectra, [0.01, 0.5, 0.99]).tolist() if spectra.size else None
+    if values is None:
+        assumed.append("None of the pixels that were looked at holds data.")
+    elif values[1] > _HIGHEST_REFLECTANCE:
+        assumed.append(
+            f"The median value is {values[1]:.4g}, so these are not reflectances from 0 to 1. They "
+            "are used as they are; --scale gives a multiplier."
+        )
+    if values and (empty := good[np.isnan(spectra).all(axis=1)]).size:
+        assumed.append(
+            f"The bands at {listing(cube.bands.wavelength[empty].tolist())} nm are flagged good, "
+            "but were nodata wherever looked at; --bad-bands flags them."
+        )
+    encoding = cube.encoding
+    return {
+        "name": cube.name,
+        "kind": "cube",
+        "format": cube.format,
+        **_grid(cube.grid),
+        **_bands(cube.bands),
+        "dtype": encoding.dtype.name,
+        "scale": encoding.scale,
+        "offset": encoding.offset,
+        "nodata": encoding.nodata,
+        "percentiles_1_50_99": values,
+        "preprocess": cube.preprocess,
+        "acquired": cube.acquired,
+        "assumed": assumed,
+    }
+
+
+def _table(path: Path) -> dict[str, Any]:
+    from soilcube.engine.tables import load_spectra
+
+    table = load_spectra(path)
+    return {
+        "name": path.name,
+        "kind": "spectra",
+        "rows": len(table.frame),
+        "columns": [name for name in table.frame.columns if name not in table.band_columns],
+        **_bands(table.bands),
+        "footprint": table.details.get("footprint"),
+    }
+
+
+def _model(path: Path) -> dict[str, Any]:
+    model = load_model(path)
+    return {
+        "name": path.name,
+        "kind": "model",
+        "target": model.target,
+        "method": model.method,
+        "features": [str(feature) for member in model.members for feature in member.features],
+        **_bands(model.bands),
+        "footprint": model.footprint,
+        "validation": model.validation,
+    }
+
+
+def _map(path: Path) -> dict[str, Any]:
+    opened = open_map(path)
+    facts = ("target", "units", "method", "acquired", "pixels", "validation")
+    return {
+        "name": path.name,
+        "kind": "map",
+        "layers": list(opened.layers),
+        **_grid(opened.grid),
+        **{name: opened.record.details.get(name) for name in facts},
+    }
+
+
+def _grid(grid: Grid) -> dict[str, Any]:
+    crs = None
+    if grid.crs:
+        from pyproj import CRS
+
+        parsed = CRS.from_wkt(grid.crs)
+        crs = ":".join(parsed.to_authority() or ()) or parsed.name
+    a, b, _, d, e, _ = transform = list(grid.transform)[:6]
+    return {
+        "height": grid.height,
+        "width": grid.width,
+        "crs": crs,
+        "transform": transform,
+        "pixel_size": [math.hypot(a, d), math.hypot(b, e)],
+        "rotation": round(math.degrees(math.atan2(d, a)), 9) + 0.0,
+    }
+
+
+def _bands(bands: Bands) -> dict[str, Any]:
+    wavelength = bands.wavelength
+    return {
+        "bands": len(bands),
+        "wavelengths": wavelength.tolist(),
+        "bad_bands": wavelength[~bands.good].tolist(),
+        "runs": [wavelength[run[[0, -1]]].tolist() for run in bands.runs()],
+    }

@@ -1,0 +1,68 @@
+"""Maps as verbs take and leave them: a Zarr store, a COG, or a dataset."""
+
+from __future__ import annotations
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from soilcube.engine.jobs import TileJob, write_store
+from soilcube.engine.outputs import PathLike, already_made
+from soilcube.engine.runner import Runner
+from soilcube.errors import InputError
+from soilcube.provenance import Record
+from soilcube.tiles.maps import Map
+from soilcube.tiles.sources import TIFF_SUFFIXES
+from soilcube.tiles.store import read_header, remove_store
+from soilcube.tiles.stored import StoredMap, open_stored_map
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MAP_SUFFIXES = (".zarr", *TIFF_SUFFIXES)
+_log = logging.getLogger(__name__)
+
+
+def write_map(job: TileJob, path: Path, runner: Runner, overwrite: bool) -> Record:
+    """Run a job into a store, or through one into a COG. Returns the finished map's record."""
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        write_store(job, path, runner, overwrite)
+        return _open_store(path).record
+    from soilcube.catalogs.cog import stored_record, write_cog
+
+    found = stored_record(path) if path.is_file() else None
+    if already_made(path, job.record, found, overwrite) and found:
+        _log.info("%s is up to date.", path)
+        return found
+    # Tiles go to a store first, so that they are written in parallel and survive an interruption.
+    staging = path.with_name(f".{path.name}.{job.record.fingerprint[:8]}.zarr")
+    write_store(job, staging, runner, overwrite=False)
+    staged = _open_store(staging)
+    write_cog(staged, path, threads=1 if runner.client else runner.workers)
+    remove_store(staging, staged.layout)
+    return staged.record
+
+
+def open_map(given: PathLike | xr.Dataset) -> Map:
+    if not isinstance(given, str | os.PathLike):
+        from soilcube.tiles.arrays import array_map
+
+        return array_map(given)
+    path = Path(given).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_dir():
+        return _open_store(path)
+    from soilcube.catalogs.cog import open_cog
+
+    return open_cog(path)
+
+
+def _open_store(path: Path) -> StoredMap:
+    header = read_header(path)
+    if header is None:
+        raise InputError(
+            f"{path} is not a map that soilcube made. Make one with `soilcube predict`."
+        )
+    return open_stored_map(path, header)

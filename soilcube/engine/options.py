@@ -1,0 +1,71 @@
+"""Options as users give them, on the command line, in a recipe or in Python."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from soilcube.errors import InputError
+
+Names = str | Sequence[str]
+"""A list, or text with commas."""
+Ranges = str | Sequence[str] | Sequence[tuple[float, float]]
+"""Wavelength ranges in nm: pairs, or text such as "1340-1460,1790-1960"."""
+
+_RANGE = re.compile(r"\s*(\d+(?:\.\d*)?)\s*(?:[-:]\s*(\d+(?:\.\d*)?))?\s*(?:nm)?\s*")
+
+
+def names(given: Names | None) -> list[str]:
+    return [name.strip() for part in texts(given) for name in part.split(",") if name.strip()]
+
+
+def several(given: Any) -> list[Any]:
+    """One input or a list of them, as a list."""
+    return list(given) if isinstance(given, list | tuple | Iterator) else [given]
+
+
+def texts(given: Names | None) -> list[str]:
+    """One text or several, with any commas left in."""
+    return [given] if isinstance(given, str) else list(given or [])
+
+
+def ranges(given: Ranges | None, option: str) -> tuple[tuple[float, float], ...]:
+    found = []
+    for part in [given] if isinstance(given, str) else given or []:
+        if not isinstance(part, str):
+            found.append((float(min(part)), float(max(part))))
+            continue
+        for text in names(part):
+            if not (match := _RANGE.fullmatch(text)):
+                raise InputError(
+                    f"{option} has {text!r}. Give ranges in nm, as in 400-1000,1500-1750."
+                )
+            low, high = sorted((float(match[1]), float(match[2] or match[1])))
+            found.append((low, high))
+    return tuple(found)
+
+
+def at_least(value: float, least: float, option: str) -> None:
+    if not least <= value < float("inf"):
+        raise InputError(f"{option} is {value}. Give {least} or more.")
+
+
+def between(value: int, least: int, most: int, option: str) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{option} is {value}. Give {least:,} to {most:,}.")
+
+
+def wavelength_list(given: str | Path | Sequence[float] | None) -> tuple[float, ...] | None:
+    """Wavelengths as numbers, or from a text file that lists them."""
+    if given is None:
+        return None
+    if not isinstance(given, str | Path):
+        return tuple(map(float, given))
+    try:
+        text = Path(given).read_text(encoding="utf-8-sig")
+        return tuple(map(float, text.replace(",", " ").split()))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--wavelengths {given} cannot be read ({error}). Give a text file of numbers alone: "
+            "each band's wavelength in nm."
+        ) from error

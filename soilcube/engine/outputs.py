@@ -1,0 +1,73 @@
+"""The guard on every output: nothing is replaced unasked, and nothing foreign at all."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from soilcube.errors import InputError
+from soilcube.provenance import Record, digest_of
+
+PathLike = str | os.PathLike[str]
+
+
+def output_path(output: PathLike, *suffixes: str) -> Path:
+    path = Path(output).expanduser()
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"The output {path} must end in {' or '.join(suffixes)}. Rename it.")
+    if "://" in str(output):
+        raise InputError(f"The output {output} is a URL. Give a path on this machine.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{path} cannot be written: {folder} is not a writable folder.")
+    return path
+
+
+def check_apart(path: Path, inputs: Iterable[object]) -> None:
+    """Refuse an output that is, holds or lies inside one of the inputs that are paths."""
+    target = path.resolve()
+    for source in inputs:
+        if isinstance(source, str | os.PathLike):
+            place = Path(source).resolve()
+            if place.is_relative_to(target) or target.is_relative_to(place):
+                raise InputError(
+                    f"The output {path} would overwrite the input {source}. Choose another."
+                )
+
+
+def already_made(path: Path, record: Record, found: Record | None, overwrite: bool) -> bool:
+    """Whether `path` holds `record`'s output. If not, and there is no error, it may be replaced.
+
+    `found` is the record at `path`, or None if soilcube wrote nothing there.
+    """
+    if found is None:
+        if _is_occupied(path):
+            raise InputError(
+                f"{path} exists, and soilcube did not write it, so it is left alone. "
+                "Choose another output, or remove it yourself."
+            )
+        return False
+    if found.fingerprint == record.fingerprint:
+        return True
+    if not overwrite:
+        raise InputError(
+            f"{path} was made from {_difference(found, record)}. "
+            "Pass --overwrite to replace it, or choose another output."
+        )
+    return False
+
+
+def _is_occupied(path: Path) -> bool:
+    if path.is_dir():
+        return any(not entry.name.startswith(".") for entry in path.iterdir())
+    return path.exists() and path.stat().st_size > 0
+
+
+def _difference(found: Record, record: Record) -> str:
+    if found.verb != record.verb:
+        return f"another command, `soilcube {found.verb}`"
+    changed = [
+        name
+        for name, value in record.parameters.items()
+        if digest_of(found.parameters.get(name)) != digest_of(value)
+    ]
+    return f"other parameters ({', '.join(changed)})" if changed else "other inputs"

@@ -1,0 +1,94 @@
+"""`run`: the chain of verbs that a recipe describes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from soilcube.catalogs.collection import check_license
+from soilcube.engine import options
+from soilcube.engine.extract import extract
+from soilcube.engine.ingest import ingest
+from soilcube.engine.outputs import PathLike
+from soilcube.engine.predict import predict
+from soilcube.engine.publish import publish
+from soilcube.engine.recipes import Recipe, read_recipe
+from soilcube.engine.search import search
+from soilcube.engine.train import train
+from soilcube.models.methods import DEFAULT_METHOD, choose_method
+from soilcube.models.model import Model
+from soilcube.models.preprocessing import ORDER, WINDOW, choose_preprocessing
+from soilcube.models.search.indices import choose_indices
+from soilcube.tiles.columns import find_column
+from soilcube.tiles.samples import load_samples
+
+
+@dataclass(frozen=True)
+class Run:
+    """The model, and each output's path by its name."""
+
+    model: Model
+    outputs: dict[str, Path]
+
+
+def run(
+    recipe: PathLike,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Run:
+    """Run a recipe. A step whose inputs and parameters are unchanged is skipped.
+
+    A step that has changed replaces its old output only with `overwrite`, here or in the recipe.
+    """
+    file = Path(recipe).expanduser()
+    plan = read_recipe(file)
+    steps = plan.steps
+
+    def place(name: str | Path) -> Path:
+        return file.parent / Path(name).expanduser()
+
+    reading, sampling, mapping = steps["ingest"], steps["extract"], steps.get("predict", {})
+    sources = [place(source) for source in options.texts(reading.pop("sources"))]
+    if isinstance(reading.get("wavelengths"), str | Path):
+        reading["wavelengths"] = place(reading["wavelengths"])
+    sampling["samples"] = place(sampling["samples"])
+    _check_before_starting(plan)
+
+    folder = place(plan.output)
+    common: dict[str, Any] = {"overwrite": overwrite or plan.overwrite, "workers": workers}
+    heavy = common | {"scheduler": scheduler}
+    cube, spectra = folder / "cube.zarr", folder / "spectra.csv"
+    outputs = {"cube": cube, "spectra": spectra}
+    ingest(sources, cube, **reading, **heavy)
+    extract(cube, spectra, **sampling, **heavy)
+    if (searching := steps.get("search")) is not None:
+        outputs["indices"] = folder / "indices.csv"
+        if searching.pop("heatmaps", False):
+            searching["heatmaps"] = outputs["heatmaps"] = folder / "heatmaps"
+        search(spectra, outputs["indices"], target=plan.target, **searching, **heavy)
+    outputs["model"] = folder / "model"
+    model = train(spectra, outputs["model"], target=plan.target, **steps.get("train", {}), **heavy)
+    outputs["map"] = folder / f"{mapping.pop('name', 'map')}.{mapping.pop('format', 'tif')}"
+    predict(model, cube, outputs["map"], **mapping, **heavy)
+    if (publishing := steps.get("publish")) is not None:
+        catalog = place(publishing.pop("to")) if "to" in publishing else folder / "catalog"
+        if isinstance(publishing.get("datetime"), date):
+            publishing["datetime"] = publishing["datetime"].isoformat()
+        outputs["catalog"] = publish(outputs["map"], catalog, **publishing, **common)
+    return Run(model, outputs)
+
+
+def _check_before_starting(plan: Recipe) -> None:
+    """Ingest may take an hour, so mistakes in the later steps are looked for first."""
+    name, samples, _ = load_samples(plan.steps["extract"]["samples"])
+    find_column(samples, plan.target, name)
+    for given in (plan.steps.get("search", {}), plan.steps.get("train", {})):
+        choose_method(given.get("method", DEFAULT_METHOD))
+        choose_indices(options.names(given.get("index")), options.texts(given.get("formula")))
+        names = options.names(given.get("preprocess"))
+        choose_preprocessing(names, given.get("window", WINDOW), given.get("order", ORDER))
+    check_license(plan.steps.get("publish", {}).get("license"))

@@ -1,0 +1,92 @@
+"""The rows of a spectra table that `search` and `train` can use."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.bands import Bands
+from soilcube.errors import InputError, listing
+from soilcube.kernels.decoding import Pixels, blank_pixels
+from soilcube.models.search.indices import Index
+from soilcube.tiles.columns import cell_texts, find_column, numeric_column
+from soilcube.tiles.spectra import Spectra
+
+_log = logging.getLogger(__name__)
+MOST_SAMPLES = 100_000
+_HIGHEST_FRACTION = 2.0
+
+
+def source_preprocess(spectra: Spectra) -> str:
+    return str(spectra.details.get("preprocess", "raw"))
+
+
+def usable_rows(
+    spectra: Spectra, target: str, fewest: int
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The rows that have both a target and a spectrum, and their targets."""
+    if target in spectra.band_columns:
+        raise InputError(f"--target {target} is a band of {spectra.name}. Name the soil property.")
+    values = numeric_column(spectra.frame, target, spectra.name)
+    good = np.flatnonzero(spectra.bands.good)
+    blank = blank_pixels(Pixels(spectra.values), source_preprocess(spectra) == "raw", good)
+    for lacking, what in ((~np.isfinite(values), target), (blank, "spectrum")):
+        if lacking.any():
+            rows = np.flatnonzero(lacking) + 1
+            _log.warning("Left out %d rows with no %s: %s.", len(rows), what, listing(rows))
+    rows = np.flatnonzero(np.isfinite(values) & ~blank)
+    if not fewest <= len(rows) <= MOST_SAMPLES:
+        raise InputError(
+            f"{spectra.name} has {len(rows):,} rows with both {target} and a spectrum. "
+            f"This needs {fewest} to {MOST_SAMPLES:,}."
+        )
+    if np.ptp(values[rows]) == 0:
+        raise InputError(
+            f"{target} is {values[rows[0]]:g} in every row of {spectra.name}. "
+            "Name a column that varies."
+        )
+    holes = np.isnan(spectra.values[np.ix_(good, rows)])
+    if holes.any():
+        _log.warning(
+            "Not using %s nm, which some rows lack (%s). Remove those rows to use the bands.",
+            listing(spectra.bands.wavelength[good][holes.any(axis=1)].tolist()),
+            listing(rows[holes.any(axis=0)] + 1),
+        )
+    return rows, values[rows]
+
+
+def complete_spectra(spectra: Spectra, rows: NDArray[np.intp]) -> tuple[Bands, NDArray[np.float64]]:
+    """The good bands that every one of `rows` has, and their values as (band, sample)."""
+    values = spectra.values[:, rows]
+    bands = spectra.bands.without(np.isnan(values).any(axis=1))
+    if not bands.good.any():
+        raise InputError(
+            f"No band of {spectra.name} has a value in every row. Remove the gappy rows."
+        )
+    return bands.only_good(), np.ascontiguousarray(values[bands.good])
+
+
+def labels_of(spectra: Spectra, column: str, rows: NDArray[np.intp]) -> NDArray[np.str_]:
+    """A column's cells as text, for grouping."""
+    name = find_column(spectra.frame, column, spectra.name)
+    labels = np.array([text.strip() for text in cell_texts(spectra.frame[name].iloc[rows])])
+    if (empty := rows[labels == ""] + 1).size:
+        raise InputError(
+            f"{name} is blank in rows {listing(empty)} of {spectra.name}. Fill them in."
+        )
+    return labels
+
+
+def check_fractions(spectra: Spectra, indices: Sequence[Index]) -> None:
+    """Say so if indices whose constants assume reflectance from 0 to 1 meet larger values."""
+    affected = [index.name for index in indices if index.needs_fractions]
+    level = np.nanmedian(spectra.values[spectra.bands.good])
+    if affected and level > _HIGHEST_FRACTION:
+        _log.warning(
+            "The constants in %s assume reflectance from 0 to 1, but the median of %s is %.4g. "
+            "Its values are used as they are. For percent, pass --scale 0.01.",
+            " and ".join(affected),
+            spectra.name,
+            level,
+        )

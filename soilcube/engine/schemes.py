@@ -1,0 +1,79 @@
+"""The validation scheme: the user's choice, or the strictest that the table supports."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.engine import options
+from soilcube.engine.samples import labels_of
+from soilcube.errors import InputError
+from soilcube.models.search.exhaustive import FEWEST_SAMPLES
+from soilcube.models.validation.folds import Scheme, given, grouped, shuffled, spatial
+from soilcube.tiles.dates import date_column
+from soilcube.tiles.samples import planar_positions
+from soilcube.tiles.spectra import Spectra
+
+_KINDS = ("random", "spatial", "none")
+_MOST_FOLDS = 1000
+
+
+def choose_scheme(
+    table: Spectra,
+    rows: NDArray[np.intp],
+    group: str | None,
+    folds_from: str | None,
+    cv: str | None,
+    folds: int | None,
+    seed: int,
+) -> Scheme | None:
+    """None means no validation."""
+    if sum(option is not None for option in (group, folds_from, cv)) > 1:
+        raise InputError("Give only one of --group, --folds-from and --cv.")
+    if cv not in (None, *_KINDS):
+        raise InputError(f"--cv is {cv!r}. Choose from {', '.join(_KINDS)}.")
+    if folds is not None:
+        options.between(folds, 2, _MOST_FOLDS, "--folds")
+    if cv == "none":
+        return None
+    if group is not None:
+        scheme = grouped(f"group:{group}", labels_of(table, group, rows), folds, seed)
+    elif folds_from is not None:
+        scheme = given(f"folds-from:{folds_from}", labels_of(table, folds_from, rows))
+    elif cv == "random":
+        scheme = shuffled(len(rows), folds, seed)
+    elif cv == "spatial":
+        if (found := _by_place(table, rows, folds, seed)) is None:
+            raise InputError(
+                f"--cv spatial needs differing coordinates in every row of {table.name}. "
+                "Add latitude and longitude, or x and y, or use --cv random."
+            )
+        scheme = found
+    else:
+        choices = (_by_day(table, rows, folds, seed), _by_place(table, rows, folds, seed))
+        scheme = next((c for c in choices if c and _can_train(c)), shuffled(len(rows), folds, seed))
+    if not _can_train(scheme):
+        raise InputError(
+            f"The scheme {scheme.name} makes folds of {np.bincount(scheme.folds).tolist()} rows. "
+            f"Each must leave {FEWEST_SAMPLES} or more to train on. Use other groups or --cv random."
+        )
+    return scheme
+
+
+def _can_train(scheme: Scheme) -> bool:
+    return bool(len(scheme.folds) - np.bincount(scheme.folds).max() >= FEWEST_SAMPLES)
+
+
+def _by_day(table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int) -> Scheme | None:
+    dated = date_column(table.frame.drop(columns=table.band_columns))
+    # Rows with no date form a group of their own, but do not make one day into two.
+    if dated is None or len(set(dated[1][rows]) - {""}) < 2:
+        return None
+    return grouped(f"day:{dated[0]}", dated[1][rows], folds, seed)
+
+
+def _by_place(
+    table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int
+) -> Scheme | None:
+    positions = planar_positions(table.frame, table.name)
+    if positions is None or not np.isfinite(positions[rows]).all():
+        return None
+    return spatial(positions[rows], folds, seed) if np.ptp(positions[rows], axis=0).any() else None

@@ -1,0 +1,66 @@
+"""How every kernel is compiled and cached."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Division by zero gives infinity. Kernels allocate nothing, so reference counting is left out.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_CACHE_LINE = 64
+
+# numba's cache watches a function's own file alone, but kernels inline code from their neighbours.
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point on first use. It is serial and frees the GIL for Dask's threads."""
+    return cast(Function, _cached(function, "", numba.njit, nogil=True))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def callback(function: Callable[..., None], signature: Any, variant: str) -> Any:
+    """Compile one variant of a closure to a C function, which kernels call by its address."""
+    return _cached(function, variant, numba.cfunc, signature)
+
+
+def _cached(function: Any, variant: str, compiler: Any, *arguments: Any, **options: Any) -> Any:
+    # The qualified name becomes the name of the cache file.
+    tag = hashlib.sha256((_SOURCES + variant).encode()).hexdigest()[:16]
+    function.__qualname__ = f"{function.__name__}_{tag}"
+    try:
+        return compiler(*arguments, cache=True, **_OPTIONS, **options)(function)
+    except RuntimeError:  # No folder for the cache is writable.
+        return compiler(*arguments, **_OPTIONS, **options)(function)
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no vector straddles two.
+
+    With `fill` None, its values are left unset.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    array = memory[start : start + size].view(dtype).reshape(shape)
+    if fill is not None:
+        array.fill(fill)
+    return array
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

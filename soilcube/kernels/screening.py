@@ -1,0 +1,146 @@
+"""A cheap, safe upper bound on Spearman's |r|, for 16 candidates at a time.
+
+Each sample becomes a 16-bit key: a 10-bit bucket that never decreases with the index's float64
+value, above the 6-bit level of its target. Sorting keys orders the buckets exactly, and within a
+bucket gives the order that correlates best. The order that correlates worst follows from the
+levels that share buckets. The true ranks, ties included, lie between the two.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numpy.typing import NDArray
+
+from soilcube.kernels.compiler import helper
+from soilcube.kernels.formulas import FLOATS, Expression, Formula, address_of, evaluate
+from soilcube.kernels.simd import (
+    Pointer,
+    Vector,
+    convert,
+    lane_bits,
+    load,
+    reinterpret,
+    select,
+    splat,
+    store,
+)
+
+LANES = 16
+LEVELS = 64
+MOST_SAMPLES = 8192
+"""Past this, the bound's sums would overflow."""
+
+_LEVEL_BITS = 6
+_MANTISSA_BITS = 5
+_TOP_BUCKET = 511
+# Buckets cover 16 octaves on each side of the centre. This many lie under the pilots' spread.
+_OCTAVES_BELOW = 9
+
+
+@helper
+def _magnitude(high_word: Vector) -> Vector:
+    """A float64's exponent and leading mantissa bits, from its upper half."""
+    return convert((high_word & 0x7FFFFFFF) >> (20 - _MANTISSA_BITS), np.uint16)
+
+
+@helper
+def _high_word(value: Vector) -> Vector:
+    return convert(reinterpret(value, np.int64) >> 32, np.int32)
+
+
+def _key_function(text: str) -> Any:
+    def formula_keys(
+        varying: Pointer, first: Pointer, second: Pointer, levels: Pointer, out: Pointer, count: int
+    ) -> None:
+        def value(sample: int) -> Vector:
+            shared = splat(first[sample], LANES), splat(second[sample], LANES)
+            return evaluate(text, load(varying, sample * LANES, LANES), shared[0], shared[1])
+
+        # The first three samples are pilots, which place the buckets where the values lie.
+        a, b, c = value(0), value(1), value(2)
+        low, high = min(a, b), max(a, b)
+        centre = min(max(low, c), high)
+        below = _OCTAVES_BELOW << _MANTISSA_BITS
+        least = max(_magnitude(_high_word(max(high, c) - min(low, c))), below) - below
+        for sample in range(count):
+            word = _high_word(value(sample) - centre)
+            bucket = convert(min(max(_magnitude(word), least) - least, _TOP_BUCKET), np.int16)
+            sign = convert(word >> 31, np.int16)
+            store(out, sample * LANES, ((bucket ^ sign) - sign) << _LEVEL_BITS | levels[sample])
+
+    return formula_keys
+
+
+def key_function(formula: Formula) -> int:
+    """The address of a function that writes the keys of 16 candidates which share two bands."""
+
+    def in_role_order(node: Expression) -> Expression:
+        if isinstance(node, tuple):
+            return node[0], in_role_order(node[1]), in_role_order(node[2])
+        return formula.roles.index(node) if isinstance(node, int) else node
+
+    shorts = types.CPointer(types.int16)
+    signature = types.void(FLOATS, FLOATS, FLOATS, shorts, shorts, types.intp)
+    return address_of(_key_function, signature, in_role_order(formula.expression))
+
+
+def target_levels(ranks: NDArray[np.float64]) -> tuple[NDArray[np.int16], NDArray[np.float64]]:
+    """Round centred ranks to levels. Also gives the levels' sum, norm and angle to the ranks."""
+    span = np.ptp(ranks)
+    # Ranks come in halves, and whole multiples of a rank or half a rank need no rounding.
+    scales = [(LEVELS - 1) / span, *(s for s in (1.0, 2.0) if s * span < LEVELS)]
+    options = []
+    for scale in scales:
+        levels = np.minimum(np.round((ranks - ranks.min()) * scale), LEVELS - 1)
+        centred = levels - levels.mean()
+        norm = np.linalg.norm(centred)
+        chord = np.linalg.norm(centred / norm - ranks / np.linalg.norm(ranks))
+        options.append((2 * np.arcsin(chord / 2), norm, levels))
+    angle, norm, levels = min(options, key=lambda option: option[0])
+    return levels.astype(np.int16), np.array([levels.sum(), norm, angle])
+
+
+@helper
+def least_product(floor: float, count: int, summary: NDArray[np.float64]) -> float:
+    """The product of tie-free ranks and levels that a candidate needs, to reach |r| = `floor`."""
+    cosine = np.cos(np.arccos(min(max(floor, 0.0), 1.0)) + summary[2])
+    rank_norm = np.sqrt((count**3 - count) / 12)
+    # The allowance covers the float32 arithmetic in `may_reach`.
+    return float(max(cosine - 1e-4, 0.0) * rank_norm * summary[1])
+
+
+@helper
+def may_reach(keys: NDArray[np.int16], count: int, level_sum: float, needed: float) -> int:
+    """A bit for each lane of sorted keys whose product of ranks and levels may reach `needed`."""
+    # Sums are kept in 16 bits for a strip of samples, and are right while buckets hold few enough.
+    strip = max(1, min(32, MOST_SAMPLES // count))
+    most_shared = 0xFFFF // (strip * (LEVELS - 1))
+    zero, wide_zero = splat(np.uint16(0), LANES), splat(np.int32(0), LANES)
+    previous = reinterpret(load(keys, 0, LANES), np.uint16) ^ 0x8000
+    shared = gaps = longest = zero
+    level_total = running_total = spread = wide_zero
+    for start in range(0, count, strip):
+        stop = min(start + strip, count)
+        levels = running = strip_spread = zero
+        for position in range(start, stop):
+            key = reinterpret(load(keys, position * LANES, LANES), np.uint16)
+            same = (key ^ previous) >> _LEVEL_BITS == 0
+            # Earlier samples in this bucket, and how far their levels lie below this one's.
+            shared = select(same, shared + 1, 0)
+            gaps = select(same, gaps + shared * (key - previous), 0)
+            strip_spread += gaps
+            longest = max(longest, shared)
+            levels += key & (LEVELS - 1)
+            running += levels
+            previous = key
+        running_total += level_total * (stop - start) + convert(running, np.int32)
+        level_total += convert(levels, np.int32)
+        spread += convert(strip_spread, np.int32)
+    # The running total weighs each level by its distance from the end.
+    best = (count + 1) / 2 * level_sum - convert(running_total, np.float32)
+    reach = max(best, convert(spread, np.float32) - best)
+    # Ties shorten the vector of ranks, which raises r.
+    fullest = convert(longest, np.float32) + 1
+    shrink = 1 - (fullest * fullest - 1) * (1 / (count * count - 1))
+    return int(lane_bits((reach * reach >= shrink * (needed * needed)) | (fullest > most_shared)))

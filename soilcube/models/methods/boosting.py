@@ -1,0 +1,85 @@
+"""XGBoost, trained and turned into the flat form of trees."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.errors import InputError
+from soilcube.models.regressors.trees import Tree, TreeEnsemble
+
+# Shallow, slow-learning trees suit tens to hundreds of samples. Exact splits fall midway between
+# training values, where the histogram method would put them on the values themselves.
+DEFAULTS: dict[str, Any] = {
+    "n_estimators": 200,
+    "learning_rate": 0.03,
+    "max_depth": 3,
+    "subsample": 0.7,
+    "tree_method": "exact",
+}
+_ALIASES = {"eta": "learning_rate", "num_boost_round": "n_estimators", "random_state": "seed"}
+
+
+def booster_parameters(parameters: Mapping[str, Any], seed: int) -> tuple[dict[str, Any], int]:
+    """The arguments of `xgboost.train`: parameters, and the number of rounds."""
+    chosen = {"seed": seed} | DEFAULTS | {_ALIASES.get(k, k): v for k, v in parameters.items()}
+    rounds = chosen.pop("n_estimators")
+    if not isinstance(rounds, int) or rounds < 1:
+        raise InputError(f"n_estimators is {rounds!r}. Give a whole number, 1 or more.")
+    chosen.pop("n_jobs", None)
+    return chosen | {"nthread": 1, "validate_parameters": True}, rounds
+
+
+def check_parameters(parameters: Mapping[str, Any]) -> None:
+    """Try parameters on a toy table, so that a mistake is reported before the search."""
+    from xgboost.core import XGBoostError
+
+    if not parameters:
+        return
+    features = np.linspace(0.1, 0.9, 40, dtype=np.float32)[None]
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            fit_booster(features, features[0].astype(np.float64), parameters, 0)
+        problems = [str(w.message) for w in caught if "are not used" in str(w.message)]
+    except (XGBoostError, KeyError) as error:
+        problems = [str(error).split("Stack trace")[0]]
+    if problems:
+        cause = " ".join(problems[0].split("] ", 1)[-1].split()).split(": ", 2)[-1]
+        raise InputError(
+            f"XGBoost cannot use --set {dict(parameters)}: {cause} Use the names and values in "
+            "XGBoost's documentation, such as max_depth=4."
+        )
+
+
+def fit_booster(
+    features: NDArray[np.float32],
+    target: NDArray[np.float64],
+    parameters: Mapping[str, Any],
+    seed: int,
+) -> tuple[TreeEnsemble, NDArray[np.float64]]:
+    """Trees for (feature, sample) values, and each feature's total gain."""
+    import xgboost
+
+    arguments, rounds = booster_parameters(parameters, seed)
+    table = xgboost.DMatrix(features.T, target, nthread=1)
+    booster = xgboost.train(arguments, table, rounds)
+    trees = flatten(booster)
+    if not np.allclose(trees.predict(features), booster.predict(table), atol=1e-5 * np.ptp(target)):
+        raise InputError(
+            f"With --set {dict(parameters)}, XGBoost's prediction is not a plain sum of trees. "
+            "Leave out `objective` or `booster`."
+        )
+    gains = booster.get_score(importance_type="total_gain")
+    return trees, np.array([gains.get(f"f{number}", 0.0) for number in range(len(features))])
+
+
+def flatten(booster: Any) -> TreeEnsemble:
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    base = float(learner["learner_model_param"]["base_score"].strip("[]"))
+    keys = ("left_children", "right_children", "split_indices", "split_conditions", "default_left")
+    trees = learner["gradient_booster"]["model"]["trees"]
+    return TreeEnsemble.of(base, [Tree(*(tree[key] for key in keys)) for tree in trees])

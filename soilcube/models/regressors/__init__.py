@@ -1,0 +1,1 @@
+"""Fitted regressors as plain arrays, which need no trainer to run."""

@@ -1,0 +1,1 @@
+"""Band indices, and the exhaustive search for the best of them."""

@@ -1,0 +1,197 @@
+"""Every band combination of some indices, ranked against targets and against chance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.bands import Bands
+from soilcube.kernels.formulas import Formula
+from soilcube.kernels.search import Found, search
+from soilcube.models.features import Feature
+from soilcube.models.parallel import Mapper, in_turn
+from soilcube.models.preprocessing import Preprocessing, Transform
+from soilcube.models.search.indices import Index
+
+FEWEST_SAMPLES = 4
+_TASK_SECONDS = 0.15
+_MOST_TASKS = 2000
+_WIDENING = 16
+
+
+class Space(NamedTuple):
+    """Preprocessed spectra as (band, sample), in the bands that are searched."""
+
+    preprocessing: Preprocessing
+    wavelength: NDArray[np.float64]
+    spectra: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, preprocessing: Preprocessing, bands: Bands, spectra: NDArray[np.float64]) -> Space:
+        """The bands of `spectra` that are good, and have a value for every sample."""
+        values = Transform(preprocessing, bands).on_samples(spectra)
+        return cls(preprocessing, bands.wavelength, values).only(np.isfinite(values).all(axis=1))
+
+    def only(self, bands: Any) -> Space:
+        """The bands that a mask or some positions pick."""
+        return Space(self.preprocessing, self.wavelength[bands], self.spectra[bands])
+
+
+class Winner(NamedTuple):
+    feature: Feature
+    r: float
+
+
+class Outcome(NamedTuple):
+    """What a search found for one target."""
+
+    winners: list[Winner]
+    """For each preprocessing and index in turn, best first."""
+    chance: NDArray[np.float64]
+    """The best |r| of the whole search, for each shuffle of the target."""
+
+    def p_value(self, r: float) -> float:
+        """The share of shuffles, the true order among them, whose best reaches |r|."""
+        if not self.chance.size:
+            return np.nan
+        return (1 + int((self.chance >= abs(r)).sum())) / (1 + self.chance.size)
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search of `spaces` for `targets`, given as (target, sample).
+
+    With `separation`, each winner has a band more than that many nm from every band of each
+    better winner of its index.
+    """
+
+    spaces: Sequence[Space]
+    indices: Sequence[Index]
+    targets: NDArray[np.float64]
+    top: int = 1
+    permutations: int = 0
+    ranked: bool = True
+    separation: float = 0.0
+    seed: int = 0
+
+    @property
+    def parts(self) -> list[tuple[Space, Index]]:
+        pairs = [(space, index) for space in self.spaces for index in self.indices]
+        return [pair for pair in pairs if _candidates(*pair)]
+
+    @property
+    def candidates(self) -> int:
+        return sum(_candidates(*part) for part in self.parts)
+
+    @property
+    def core_seconds(self) -> float:
+        """A rough forecast of the time on one core."""
+        return self.candidates * self._seconds_each
+
+    @property
+    def _seconds_each(self) -> float:
+        count, samples = self.targets.shape
+        columns = count * (1 + self.permutations)
+        nanoseconds = 0.08 * np.log2(samples) if self.ranked else 0.8
+        if columns > 1:
+            nanoseconds = 3 * nanoseconds * self.ranked + 0.9 + 0.012 * columns
+        return float(nanoseconds * samples * 1e-9)
+
+    def run(self, mapper: Mapper = in_turn) -> list[Outcome]:
+        """One outcome for each target. No result depends on `mapper`."""
+        return self._run(mapper, self.top * (_WIDENING**2 if self.separation else 1))
+
+    def _run(self, mapper: Mapper, pool: int) -> list[Outcome]:
+        count, samples = self.targets.shape
+        scores = target_scores(self.targets, self.ranked)
+        generator = np.random.default_rng(self.seed)
+        shuffles = [scores[:, generator.permutation(samples)] for _ in range(self.permutations)]
+        columns = np.concatenate([scores, *shuffles])
+
+        parts = self.parts
+        shares = [self._shares(*part) for part in parts]
+        tasks = [(part, (n, of)) for part, of in enumerate(shares) for n in range(of)]
+        work = [(index.formula, space.spectra) for space, index in parts]
+        found = mapper(partial(_search_share, work, columns, self.ranked, count, pool), tasks)
+
+        peaks = np.zeros(count * self.permutations)
+        for share in found:
+            np.maximum(peaks, share.peaks, out=peaks)
+        outcomes = [Outcome([], chance) for chance in peaks.reshape(-1, count).T]
+        for (space, index), stop, length in zip(parts, np.cumsum(shares), shares, strict=True):
+            for target, outcome in enumerate(outcomes):
+                r, bands = _best(found[stop - length : stop], target, pool)
+                wavelengths = space.wavelength[bands[:, : index.formula.arity]]
+                chosen = _apart(wavelengths, self.separation, self.top)
+                if len(chosen) < self.top and len(r) == pool:
+                    # The pool held only neighbours of the winners so far.
+                    narrowed = replace(self, spaces=[space], indices=[index], permutations=0)
+                    narrowed = replace(narrowed, targets=self.targets[[target]])
+                    outcome.winners.extend(narrowed._run(mapper, pool * _WIDENING)[0].winners)
+                    continue
+                for row in chosen:
+                    feature = Feature(space.preprocessing, index, tuple(wavelengths[row].tolist()))
+                    outcome.winners.append(Winner(feature, float(r[row])))
+        return outcomes
+
+    def _shares(self, space: Space, index: Index) -> int:
+        seconds = _candidates(space, index) * self._seconds_each
+        pairs = len(space.wavelength) ** (index.formula.arity - 1)
+        return int(np.clip(seconds / _TASK_SECONDS, 1, min(_MOST_TASKS, pairs)))
+
+
+def target_scores(targets: NDArray[np.float64], ranked: bool) -> NDArray[np.float64]:
+    """Each row centred; for Spearman's r, as twice its average ranks, which are whole numbers."""
+    if not ranked:
+        return np.asarray(targets - targets.mean(axis=1, keepdims=True))
+    scores = np.empty(targets.shape)
+    for row, values in zip(scores, targets, strict=True):
+        _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+        row[:] = (2 * np.cumsum(counts) - counts - len(values))[which]
+    return scores
+
+
+def _candidates(space: Space, index: Index) -> int:
+    return index.formula.candidates(len(space.wavelength))
+
+
+def _search_share(
+    work: list[tuple[Formula, NDArray[np.float64]]],
+    columns: NDArray[np.float64],
+    ranked: bool,
+    kept: int,
+    top: int,
+    task: tuple[int, tuple[int, int]],
+) -> Found:
+    formula, spectra = work[task[0]]
+    top = min(top, formula.candidates(len(spectra)))
+    return search(formula, spectra, columns, ranked, kept, top, task[1])
+
+
+def _best(
+    shares: list[Found], target: int, top: int
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The best of all shares' winners. Ties in |r| go to the lowest bands."""
+    r = np.concatenate([share.r[target] for share in shares])
+    bands = np.concatenate([share.bands[target] for share in shares])
+    order = np.lexsort((*bands.T[::-1], -np.abs(r)))
+    order = order[np.isfinite(r[order])][:top]
+    return r[order], bands[order]
+
+
+def _apart(wavelengths: NDArray[np.float64], separation: float, top: int) -> list[int]:
+    """The first `top` rows that are not neighbours of an earlier choice."""
+    if not separation:
+        return list(range(min(top, len(wavelengths))))
+    chosen: list[int] = []
+    free = np.ones(len(wavelengths), np.bool_)
+    while len(chosen) < top and free.any():
+        chosen.append(int(free.argmax()))
+        nearest = np.abs(wavelengths[:, :, None] - wavelengths[chosen[-1]]).min(axis=2)
+        free &= (nearest > separation).any(axis=1)
+    return chosen

@@ -1,0 +1,93 @@
+"""The band indices: the copper study's twelve, and a user's own."""
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from soilcube.errors import InputError, listing
+from soilcube.kernels.formulas import Expression, Formula
+
+LONGEST_FORMULA = 200
+_BANDS = "ijk"
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+
+
+@dataclass(frozen=True)
+class Index:
+    """Arithmetic on bands i, j and k. Swapping the two bands in `symmetry` leaves |r| as it is."""
+
+    name: str
+    text: str
+    symmetry: str = ""
+    needs_fractions: bool = False
+    """Its constants assume reflectance from 0 to 1."""
+
+    @cached_property
+    def formula(self) -> Formula:
+        used: set[str] = set()
+        try:
+            if len(self.text) > LONGEST_FORMULA:
+                raise SyntaxError(f"it is longer than {LONGEST_FORMULA} characters")
+            expression = _expression(ast.parse(self.text.strip().lower(), mode="eval").body, used)
+            if used not in (set("ij"), set("ijk")):
+                raise SyntaxError(f"it uses {listing(sorted(used)) or 'no band'}")
+        except (SyntaxError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"The formula {self.text[:LONGEST_FORMULA]!r} cannot be used: {error.args[0]}. "
+                "Write it with the bands i and j, or i, j and k, numbers, brackets and + - * /, "
+                'as in "(i-j)/(i+k)".'
+            ) from error
+        swap = [_BANDS.index(band) for band in self.symmetry]
+        return Formula(expression, len(used), (swap[0], swap[1]) if swap else None)
+
+
+def _expression(node: ast.expr, used: set[str]) -> Expression:
+    match node:
+        case ast.Name(id=band) if band in set(_BANDS):
+            used.add(band)
+            return _BANDS.index(band)
+        case ast.Constant(value=int() | float() as number) if math.isfinite(number):
+            return float(number)
+        case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
+            return "*", -1.0 if isinstance(sign, ast.USub) else 1.0, _expression(operand, used)
+        case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
+            return _OPERATORS[type(operator)], _expression(left, used), _expression(right, used)
+    raise SyntaxError(f"{ast.unparse(node)!r} is not allowed")
+
+
+INDICES = {
+    index.name: index
+    for index in (
+        Index("ndvi", "(i - j) / (i + j)", "ij"),
+        Index("dsi", "i - j", "ij"),
+        Index("rsi", "i / j"),
+        Index("savi", "1.5 * (i - j) / (i + j + 0.5)", "ij", needs_fractions=True),
+        Index("evi", "2.5 * (k - j) / (k + 6 * j - 7.5 * i + 1)", needs_fractions=True),
+        Index("nsi", "(k - j) / i", "jk"),
+        Index("sipi", "(k - i) / (k - j)", "jk"),
+        Index("tsi", "0.5 * (120 * (k - i) - 200 * (j - i))"),
+        Index("abi1", "(j + k) / i", "jk"),
+        Index("abi2", "(i - j) - (j - k)", "ik"),
+        Index("abi3", "(j - k) / ((i - j) - (j - k))", "ik"),
+        Index("abi4", "(j - k) / (i + j + k)", "jk"),
+    )
+}
+
+
+def choose_indices(names: Sequence[str] = (), formulas: Sequence[str] = ()) -> list[Index]:
+    """The named indices and the user's formulas. With neither, all twelve indices."""
+    if unknown := [name for name in names if name.lower() not in INDICES]:
+        raise InputError(
+            f"There is no index called {listing(unknown)}. Choose from {', '.join(INDICES)}, "
+            "or give your own with --formula."
+        )
+    chosen = [INDICES[name.lower()] for name in names]
+    for text in formulas:
+        # A cell that starts with a sign would be run as a formula by a spreadsheet.
+        compact = "".join(text.split())
+        own = Index(f"({compact})" if compact.startswith(("+", "-")) else compact, text)
+        own.formula  # noqa: B018 - refuses bad text before any work starts
+        chosen.append(own)
+    return list(dict.fromkeys(chosen or INDICES.values()))

@@ -1,0 +1,149 @@
+"""The model folder: JSON, a CSV and plain arrays. Loading one runs no stored code."""
+
+import csv
+import json
+import os
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from soilcube.bands import Bands
+from soilcube.errors import InputError
+from soilcube.models.features import Feature
+from soilcube.models.model import Model
+from soilcube.models.regressors.base import Regressor, require
+from soilcube.models.regressors.trees import TreeEnsemble
+from soilcube.models.training import Member
+from soilcube.models.validation.applicability import Applicability
+from soilcube.provenance import Record, content_digest, replacing, write_json
+
+DESCRIPTION = "model.json"
+_VALIDATION = "validation.json"
+_ARRAYS = "arrays.npz"
+_HELD_OUT = "held_out.csv"
+_PLAIN_FIELDS = (
+    "target",
+    "units",
+    "method",
+    "bad_wavelengths",
+    "source_preprocess",
+    "footprint",
+    "half_width",
+    "report",
+)
+_REGRESSORS: dict[str, type[Regressor]] = {kind.kind: kind for kind in (TreeEnsemble,)}
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """Write a model. Its description marks it unfinished until everything else is in place."""
+    write_json(folder / DESCRIPTION, {**model.record.to_json(), "finished": False})
+    arrays: dict[str, Any] = {
+        "levels": model.levels,
+        "applicability.weights": model.applicability.weights,
+        "applicability.samples": model.applicability.samples,
+    }
+    for number, member in enumerate(model.members):
+        arrays |= {f"{number}.{name}": array for name, array in member.regressor.arrays().items()}
+    with replacing(folder / _ARRAYS) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+    with replacing(folder / _HELD_OUT) as scratch, scratch.open("w", newline="") as table:
+        rows = zip(*model.held_out.values(), strict=True)
+        csv.writer(table, lineterminator="\n").writerows([list(model.held_out), *rows])
+    write_json(folder / _VALIDATION, model.validation)
+    members = [
+        {
+            "regressor": member.regressor.kind,
+            "weight": member.weight,
+            "features": [feature.to_json() for feature in member.features],
+            "importance": member.importance.tolist(),
+        }
+        for member in model.members
+    ]
+    write_json(
+        folder / DESCRIPTION,
+        {
+            **model.record.to_json(),
+            "finished": True,
+            **{name: getattr(model, name) for name in _PLAIN_FIELDS},
+            "applicability_radius": model.applicability.radius,
+            "arrays_sha256": content_digest(folder / _ARRAYS),
+            "members": members,
+            "bands": model.bands.to_json(),
+        },
+    )
+
+
+def stored_record(folder: Path) -> tuple[Record, bool] | None:
+    """A model folder's record and whether it is finished; None if soilcube did not write it."""
+    try:
+        description = json.loads((folder / DESCRIPTION).read_bytes())
+        finished = description["finished"] and description["kind"] == "model"
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return Record.from_json(description, folder.name), bool(finished)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read the folder that `train` wrote."""
+    folder = Path(path).expanduser()
+    if not (folder / DESCRIPTION).is_file():
+        raise InputError(
+            f"{folder} is not a model: it has no {DESCRIPTION}. Name the folder that "
+            "`soilcube train -o` wrote."
+        )
+    try:
+        return _load(folder)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, BadZipFile) as error:
+        raise InputError(
+            f"The model {folder} is damaged ({type(error).__name__}: {error}). Copy the whole "
+            "folder again, or train the model again."
+        ) from error
+
+
+def _load(folder: Path) -> Model:
+    description = json.loads((folder / DESCRIPTION).read_bytes())
+    record = Record.from_json(description, str(folder))
+    if not description["finished"]:
+        raise InputError(f"The model {folder} is unfinished. Run `soilcube train` again.")
+    if content_digest(folder / _ARRAYS) != description["arrays_sha256"]:
+        raise ValueError(f"{_ARRAYS} does not match its checksum")
+    with np.load(folder / _ARRAYS, allow_pickle=False) as file:
+        arrays = dict(file)
+    members = []
+    for number, stored in enumerate(description["members"]):
+        prefix = f"{number}."
+        own = {
+            name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
+        }
+        features = tuple(map(Feature.from_json, stored["features"]))
+        regressor = _REGRESSORS[stored["regressor"]](**own)
+        regressor.check(len(features))
+        members.append(
+            Member(features, regressor, np.array(stored["importance"]), float(stored["weight"]))
+        )
+    weights, samples = arrays["applicability.weights"], arrays["applicability.samples"]
+    require("applicability.weights", weights, np.float32, len(members[0].features))
+    require("applicability.samples", samples, np.float32, len(samples), len(weights))
+    bands = Bands.from_json(description["bands"])
+    require("levels", arrays["levels"], np.float64, len(bands))
+    with (folder / _HELD_OUT).open(newline="") as table:
+        columns = zip(*csv.reader(table), strict=True)
+        held_out = {
+            column[0]: [json.loads(cell or "null") for cell in column[1:]] for column in columns
+        }
+    model = Model(
+        record=record,
+        bands=bands,
+        levels=arrays["levels"],
+        members=tuple(members),
+        applicability=Applicability(weights, samples, float(description["applicability_radius"])),
+        validation=json.loads((folder / _VALIDATION).read_bytes()),
+        held_out=held_out,
+        **{name: description[name] for name in _PLAIN_FIELDS},
+    )
+    model.blend  # noqa: B018 - planning checks the features against the bands
+    return model

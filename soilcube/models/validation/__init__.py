@@ -1,0 +1,1 @@
+"""Held-out accuracy, intervals and the area of applicability."""

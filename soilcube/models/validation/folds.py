@@ -1,0 +1,63 @@
+"""Which rows are held out together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+FOLDS = 5
+_MOST_GROUP_FOLDS = 10
+_BLOCKS_IN_A_FOLD = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """A way to validate: its name, each row's group, and each row's fold, counted from 0."""
+
+    name: str
+    groups: NDArray[np.intp]
+    folds: NDArray[np.intp]
+
+    @property
+    def count(self) -> int:
+        return int(self.folds.max()) + 1
+
+
+def deal(groups: NDArray[np.intp], folds: int, seed: int) -> NDArray[np.intp]:
+    """Each row's fold. Groups stay whole, and go, largest first, to the emptiest fold."""
+    _, which, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    loads = np.zeros(min(folds, len(sizes)), np.intp)
+    fold_of = np.zeros(len(sizes), np.intp)
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        fold_of[group] = loads.argmin()
+        loads[fold_of[group]] += sizes[group]
+    return fold_of[which]
+
+
+def shuffled(rows: int, folds: int | None, seed: int) -> Scheme:
+    groups = np.arange(rows)
+    return Scheme("random", groups, deal(groups, folds or FOLDS, seed))
+
+
+def grouped(name: str, labels: ArrayLike, folds: int | None, seed: int) -> Scheme:
+    groups = np.unique(np.asarray(labels), return_inverse=True)[1]
+    return Scheme(name, groups, deal(groups, folds or _MOST_GROUP_FOLDS, seed))
+
+
+def given(name: str, labels: ArrayLike) -> Scheme:
+    groups = np.unique(np.asarray(labels), return_inverse=True)[1]
+    return Scheme(name, groups, groups)
+
+
+def spatial(positions: NDArray[np.float64], folds: int | None, seed: int) -> Scheme:
+    """Blocks of neighbouring samples, by k-means, with a few blocks in each fold."""
+    from sklearn.cluster import KMeans
+
+    count = folds or FOLDS
+    places = len(np.unique(positions, axis=0))
+    blocks = min(max(min(count * _BLOCKS_IN_A_FOLD, places // 2), count), places)
+    labels = KMeans(blocks, n_init=3, random_state=seed).fit_predict(positions - positions.mean(0))
+    return grouped("spatial", labels, count, seed)

@@ -1,0 +1,89 @@
+"""Nested validation: the whole method runs again for each fold, on the other folds' rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.errors import InputError
+from soilcube.models.methods import Method
+from soilcube.models.model import Blend
+from soilcube.models.parallel import Mapper
+from soilcube.models.training import Fit, Settings, Training
+from soilcube.models.validation.conformal import half_width, held_out_half_widths
+from soilcube.models.validation.folds import Scheme
+from soilcube.models.validation.scores import bootstrap, scores
+
+_SCORES = ("r2", "rmse", "mae", "bias", "rpiq", "concordance", "coverage_90")
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """A fit on every row, and what held-out rows say of the method that made it."""
+
+    fit: Fit
+    summary: dict[str, Any]
+    half_width: float | None
+    held_out: dict[str, NDArray[Any]]
+
+
+def fit_and_validate(
+    method: Method,
+    training: Training,
+    settings: Settings,
+    scheme: Scheme | None,
+    across: Mapper,
+    within: Mapper,
+) -> Validated:
+    """`across` runs the fits side by side, and `within` serves each of them."""
+    count = len(training.target)
+    folds = scheme.folds if scheme else np.full(count, -1)
+    kept = [np.ones(count, np.bool_), *(folds != fold for fold in range(folds.max() + 1))]
+    final, *fits = across(partial(_fit_rows, method, training, settings, within), kept)
+    if scheme is None:
+        return Validated(final, {"scheme": "none", "n": count} | dict.fromkeys(_SCORES), None, {})
+
+    observed = training.target
+    predicted, baseline = np.empty(count), np.empty(count)
+    for fit, rows in zip(fits, kept[1:], strict=True):
+        baseline[~rows] = observed[rows].mean()
+        predicted[~rows] = Blend(fit.members, training.bands).on_samples(
+            training.spectra[:, ~rows]
+        )[0]
+    # A row that the model cannot predict still counts against it.
+    predicted = np.where(np.isfinite(predicted), predicted, baseline)
+    errors = predicted - observed
+    widths = held_out_half_widths(errors, folds)
+    summary = {
+        "scheme": scheme.name,
+        "n": count,
+        "folds": scheme.count,
+        **scores(observed, predicted),
+        "coverage_90": float(np.mean(np.abs(errors) <= widths)),
+        "baseline_rmse": scores(observed, baseline)["rmse"],
+        "intervals_95": bootstrap(observed, predicted, scheme.groups, settings.seed),
+    }
+    held_out = {
+        "fold": folds,
+        "observed": observed,
+        "prediction": predicted,
+        "lower": predicted - widths,
+        "upper": predicted + widths,
+    }
+    return Validated(final, summary, half_width(errors), held_out)
+
+
+def _fit_rows(
+    method: Method, training: Training, settings: Settings, mapper: Mapper, rows: NDArray[np.bool_]
+) -> Fit:
+    chosen = training.rows(rows)
+    if np.ptp(chosen.target) == 0:
+        raise InputError(
+            f"The target is {chosen.target[0]:g} in every row that a fold trains on, so there is "
+            "nothing to learn. Check --target, or use other folds."
+        )
+    return method.fit(chosen, settings, mapper)

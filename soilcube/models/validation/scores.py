@@ -1,0 +1,49 @@
+"""Agreement between predictions and observations."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_RESAMPLES = 1000
+
+
+def scores(observed: NDArray[np.float64], predicted: NDArray[np.float64]) -> dict[str, Any]:
+    """R² (1 - SSE/SST), RMSE, MAE, bias (predicted less observed), RPIQ and Lin's concordance.
+
+    A score that these rows leave undefined is None.
+    """
+    error = predicted - observed
+    squared = np.mean(error**2)
+    covariance = np.mean((observed - observed.mean()) * (predicted - predicted.mean()))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = {
+            "r2": 1 - squared / observed.var(),
+            "rmse": np.sqrt(squared),
+            "mae": np.abs(error).mean(),
+            "bias": error.mean(),
+            "rpiq": np.ptp(np.quantile(observed, [0.25, 0.75])) / np.sqrt(squared),
+            "concordance": 2 * covariance / (2 * covariance + squared),
+        }
+    return {name: float(value) if np.isfinite(value) else None for name, value in found.items()}
+
+
+def bootstrap(
+    observed: NDArray[np.float64],
+    predicted: NDArray[np.float64],
+    groups: NDArray[np.intp],
+    seed: int,
+) -> dict[str, list[float] | None]:
+    """95% intervals of the scores. Whole groups are resampled, since their rows are alike."""
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    draws = []
+    for picks in np.random.default_rng(seed).integers(
+        len(members), size=(_RESAMPLES, len(members))
+    ):
+        rows = np.concatenate([members[pick] for pick in picks])
+        draws.append(scores(observed[rows], predicted[rows]))
+    defined = {name: [draw[name] for draw in draws if draw[name] is not None] for name in draws[0]}
+    return {
+        name: np.quantile(values, [0.025, 0.975]).tolist() if values else None
+        for name, values in defined.items()
+    }

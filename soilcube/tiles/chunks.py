@@ -1,0 +1,98 @@
+"""The bytes of one tile in a Zarr v3 store.
+
+zarr-python writes the metadata, but tiles are packed and unpacked here, in the task's own thread.
+Its event loop would serialise every worker thread's chunks, and copy each of them several times.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numcodecs import Blosc
+from numpy.typing import NDArray
+
+from soilcube.tiles.grid import Window
+from soilcube.tiles.layout import BANDS_IN_A_CHUNK, Layout
+
+COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
+_BLOSC = Blosc(**COMPRESSION, shuffle=Blosc.BITSHUFFLE)
+_BLOSC_HEADER = 16
+_CHECKSUM_BYTES = 4
+
+
+def chunk_key(layout: Layout, layer: str, window: Window) -> str:
+    """The path, inside the store, of the tile that `window` starts in."""
+    place = f"{window.row // layout.tile}/{window.column // layout.tile}"
+    return f"{layer}/c/0/{place}" if layout.bands else f"{layer}/c/{place}"
+
+
+def pack(layout: Layout, values: NDArray[Any]) -> Iterator[bytes]:
+    """One layer of a tile: a chunk for a map, or for a cube a shard of chunks and their index."""
+    if not layout.bands:
+        yield _compress(values, layout.tile_shape, layout.fill)
+        return
+    sizes = []
+    for first in range(0, len(values), BANDS_IN_A_CHUNK):
+        shape = (BANDS_IN_A_CHUNK, *layout.tile_shape)
+        chunk = _compress(values[first : first + BANDS_IN_A_CHUNK], shape, layout.fill)
+        sizes.append(len(chunk))
+        yield chunk
+    index = np.column_stack([np.cumsum(sizes) - sizes, sizes]).astype("<u8").tobytes()
+    yield index + _checksum(index)
+
+
+def unpack_layer(layout: Layout, path: Path) -> NDArray[Any]:
+    """A whole tile of a map's layer."""
+    out = np.empty(layout.tile_shape, layout.encoding.dtype)
+    _decompress(path.read_bytes(), out)
+    return out
+
+
+def unpack_bands(
+    layout: Layout, path: Path, part: Window, bands: NDArray[np.intp], out: NDArray[Any]
+) -> None:
+    """Read `bands` of a part of one tile into `out`. Chunks that hold none of them are not read."""
+    chunk = np.empty((BANDS_IN_A_CHUNK, *layout.tile_shape), layout.encoding.dtype)
+    count = -(-layout.shape()[0] // BANDS_IN_A_CHUNK)
+    numbers, starts = np.unique(bands // BANDS_IN_A_CHUNK, return_index=True)
+    with path.open("rb", buffering=0) as file:
+        file.seek(-(16 * count + _CHECKSUM_BYTES), 2)
+        tail = file.read()
+        if _checksum(tail[:-_CHECKSUM_BYTES]) != tail[-_CHECKSUM_BYTES:]:
+            raise ValueError("its index is damaged")
+        index = np.frombuffer(tail, "<u8", 2 * count).reshape(count, 2).tolist()
+        for number, start, stop in zip(numbers, starts, [*starts[1:], len(bands)], strict=True):
+            offset, size = index[number]
+            target = out[start:stop]
+            if offset == size == 2**64 - 1:  # Zarr's mark for a chunk that is all fill.
+                target.fill(layout.fill)
+                continue
+            file.seek(offset)
+            if target.shape == chunk.shape and target.flags.c_contiguous:
+                _decompress(file.read(size), target)
+                continue
+            _decompress(file.read(size), chunk)
+            for row, band in zip(target, bands[start:stop], strict=True):
+                row[:] = chunk[band % BANDS_IN_A_CHUNK][part.slices]
+
+
+def _compress(values: NDArray[Any], shape: tuple[int, ...], fill: float) -> bytes:
+    if values.shape != shape:
+        whole = np.full(shape, fill, values.dtype)
+        whole[tuple(map(slice, values.shape))] = values
+        values = whole
+    return bytes(_BLOSC.encode(np.ascontiguousarray(values)))
+
+
+def _decompress(data: bytes, out: NDArray[Any]) -> None:
+    # Blosc trusts the sizes in its header.
+    expected = np.array([out.nbytes, len(data)], "<u4").tobytes()
+    if data[4:8] + data[12:_BLOSC_HEADER] != expected:
+        raise ValueError("a chunk is cut short or damaged")
+    _BLOSC.decode(data, out=out)
+
+
+def _checksum(data: bytes) -> bytes:
+    return int(google_crc32c.value(data)).to_bytes(_CHECKSUM_BYTES, "little")

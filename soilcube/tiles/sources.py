@@ -1,0 +1,76 @@
+"""Whatever a user names as a cube, opened."""
+
+from __future__ import annotations
+
+import glob
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from soilcube.errors import InputError
+from soilcube.tiles.band_metadata import Overrides
+from soilcube.tiles.cube import Cube
+from soilcube.tiles.envi import open_envi
+from soilcube.tiles.source_grid import choose_crs
+from soilcube.tiles.store import read_header
+from soilcube.tiles.stored import open_stored_cube
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".xls")
+
+
+def expand(source: str | os.PathLike[str]) -> list[Path]:
+    """The path itself; or the files that a pattern matches; or a plain folder's cubes."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        matches = sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207 - it may be absolute
+        if not matches:
+            raise InputError(f"{source} does not exist. Check the path.")
+        return matches
+    if not path.is_dir() or is_zarr(path):
+        return [path]
+    cubes = [
+        file for file in sorted(path.iterdir()) if file.suffix.lower() in (".hdr", *TIFF_SUFFIXES)
+    ]
+    if not cubes:
+        raise InputError(
+            f"The folder {source} holds no ENVI header or GeoTIFF. Name the cube itself."
+        )
+    return cubes
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+
+
+def open_cube(path: Path, overrides: Overrides) -> Cube:
+    suffix = path.suffix.lower()
+    if suffix in TIFF_SUFFIXES:
+        from soilcube.tiles.geotiff import open_geotiff
+
+        return open_geotiff(path, overrides)
+    if suffix in TABLE_SUFFIXES:
+        raise InputError(f"{path} is a table. Name an ENVI file, a GeoTIFF or a Zarr cube here.")
+    if not path.is_dir():
+        return open_envi(path, overrides)
+    if header := read_header(path):
+        return overridden(open_stored_cube(path, header), overrides)
+    from soilcube.tiles.arrays import open_foreign_store
+
+    return overridden(open_foreign_store(path), overrides)
+
+
+def overridden(cube: Cube, overrides: Overrides) -> Cube:
+    """A Zarr or xarray cube, with the user's word in place of its own."""
+    if overrides.wavelengths is not None:
+        raise InputError(
+            f"--wavelengths cannot change {cube.name}, whose bands are already sorted. "
+            "Pass it to `soilcube ingest` with the source."
+        )
+    stated = {"scale": overrides.scale, "nodata": overrides.nodata}
+    encoding = replace(cube.encoding, **{k: v for k, v in stated.items() if v is not None})  # type: ignore[arg-type]
+    crs = choose_crs(cube.name, cube.grid.transform, cube.grid.crs, overrides.crs, [])
+    bands = cube.bands.without_ranges(overrides.bad_bands)
+    if not bands.good.any():
+        raise InputError(f"--bad-bands leaves {cube.name} ({bands.span()}) no band. Narrow it.")
+    return replace(cube, encoding=encoding, grid=replace(cube.grid, crs=crs), bands=bands)

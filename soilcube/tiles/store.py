@@ -1,0 +1,160 @@
+"""A Zarr store that is being written, a tile at a time, by any number of runs.
+
+A run claims the store by creating its root document, which holds the fingerprint. Every file is
+first written in a work folder named after that fingerprint, then renamed into place. Removing the
+folder therefore stops every writer of that fingerprint, with no lock.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from soilcube.errors import InputError
+from soilcube.provenance import Record
+from soilcube.tiles.chunks import chunk_key, pack
+from soilcube.tiles.grid import Window
+from soilcube.tiles.layout import Layout
+from soilcube.tiles.zarr_metadata import ROOT, metadata_files
+
+ATTRIBUTE = "soilcube"
+_WORK_PREFIX = ".unfinished-"
+_MARK = "spatial_ref/soilcube"
+_COORDINATES = ("spatial_ref", "x", "y", "wavelength", "good", "fwhm", "segment")
+Counts = dict[str, int]
+
+
+class Header(NamedTuple):
+    """What a store's root document says of it."""
+
+    record: Record
+    layout: Layout
+    finished: bool
+    tile_files: int
+
+
+def read_header(path: Path) -> Header | None:
+    """None for anything but a store that soilcube wrote."""
+    try:
+        stored = json.loads((path / ROOT).read_bytes())["attributes"][ATTRIBUTE]
+        # xarray copies attributes to whatever it writes, but it does not copy this file.
+        if stored["finished"] and not (path / _MARK).exists():
+            return None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    record = Record.from_json(stored, path.name)
+    try:
+        layout = Layout.from_json(stored["layout"])
+        return Header(record, layout, stored["finished"], stored["tile_files"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path / ROOT} is damaged ({error!r}). Make {path.name} again."
+        ) from error
+
+
+def tile_sizes(path: Path, layout: Layout) -> list[int]:
+    """The size of each tile's file."""
+    pattern = "c/0/*/*" if layout.bands else "c/*/*"
+    return [file.stat().st_size for layer in layout.layers for file in (path / layer).glob(pattern)]
+
+
+def remove_store(path: Path, layout: Layout) -> None:
+    """Delete what soilcube wrote in a store, and the folder too if that was all."""
+    root = json.loads((path / ROOT).read_bytes())
+    root["attributes"][ATTRIBUTE]["finished"] = False
+    (path / ROOT).write_text(json.dumps(root))
+    for folder in (
+        *path.glob(_WORK_PREFIX + "*"),
+        *(path / n for n in (*layout.layers, *_COORDINATES)),
+    ):
+        shutil.rmtree(folder, ignore_errors=True)
+    (path / ROOT).unlink()
+    with suppress(OSError):
+        path.rmdir()
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+    record: Record
+    layout: Layout
+
+    @property
+    def _work(self) -> Path:
+        return self.path / (_WORK_PREFIX + self.record.fingerprint[:16])
+
+    def claim(self) -> Store:
+        """Create the store, or join an unfinished one of the same fingerprint, with its tiling."""
+        self._work.mkdir(parents=True, exist_ok=True)
+        scratch = self._scratch([self._root({"zarr_format": 3, "node_type": "group"}, None)])
+        try:
+            (self.path / ROOT).hardlink_to(scratch)
+        except FileExistsError:
+            pass
+        except OSError:  # This file system has no hard links.
+            with suppress(FileExistsError), (self.path / ROOT).open("xb") as file:
+                file.write(scratch.read_bytes())
+        header = read_header(self.path)
+        if header is None or header.record.fingerprint != self.record.fingerprint:
+            shutil.rmtree(self._work, ignore_errors=True)
+            raise InputError(
+                f"Another run is writing {self.path} from other inputs or parameters. "
+                "Choose another output, or wait for that run to end."
+            )
+        return replace(self, layout=header.layout)
+
+    def receipts(self) -> dict[int, Counts]:
+        """The counts of each tile that is already written, by its number."""
+        found = {}
+        for receipt in self._work.glob("*.receipt"):
+            with suppress(OSError, ValueError):
+                found[int(receipt.stem)] = json.loads(receipt.read_bytes())
+        return found
+
+    def write_tile(
+        self, number: int, window: Window, layers: Iterable[NDArray[Any]], counts: Counts
+    ) -> None:
+        for name, values in zip(self.layout.layers, layers, strict=True):
+            self._put(self.path / chunk_key(self.layout, name, window), pack(self.layout, values))
+        self._put(self._work / f"{number}.receipt", [json.dumps(counts).encode()])
+
+    def finish(self, details: dict[str, Any]) -> None:
+        """Write the arrays' metadata, which lets other programs open them, then the root."""
+        root, files = metadata_files(self.layout)
+        for key, content in (files | {_MARK: self.record.fingerprint.encode()}).items():
+            self._put(self.path / key, [content])
+        described = replace(
+            self, record=replace(self.record, details=self.record.details | details)
+        )
+        self._put(
+            self.path / ROOT, [described._root(root, len(tile_sizes(self.path, self.layout)))]
+        )
+        self.tidy()
+
+    def tidy(self) -> None:
+        shutil.rmtree(self._work, ignore_errors=True)
+
+    def _root(self, document: dict[str, Any], tile_files: int | None) -> bytes:
+        state = {"finished": tile_files is not None, "tile_files": tile_files or 0}
+        own = self.record.to_json() | state | {"layout": self.layout.to_json()}
+        return json.dumps(document | {"attributes": {ATTRIBUTE: own}}, indent=1).encode()
+
+    def _scratch(self, parts: Iterable[bytes]) -> Path:
+        scratch = self._work / uuid.uuid4().hex
+        with scratch.open("wb") as file:
+            file.writelines(parts)
+        return scratch
+
+    def _put(self, destination: Path, parts: Iterable[bytes]) -> None:
+        scratch = self._scratch(parts)
+        if destination.parent != self._work:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+        scratch.replace(destination)

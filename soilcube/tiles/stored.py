@@ -1,0 +1,142 @@
+"""Finished Zarr stores, read as cubes and maps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.errors import InputError
+from soilcube.provenance import digest_of
+from soilcube.tiles.chunks import chunk_key, unpack_bands, unpack_layer
+from soilcube.tiles.cube import Cube
+from soilcube.tiles.grid import Window
+from soilcube.tiles.layout import CUBE, Layout
+from soilcube.tiles.maps import Map
+from soilcube.tiles.store import Header, tile_sizes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredCube(Cube):
+    path: Path
+    layout: Layout
+    digest: str
+
+    def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
+        out = np.empty((len(bands), window.height, window.width), self.layout.encoding.dtype)
+
+        def unpack(file: Path, part: Window, target: NDArray[Any]) -> None:
+            unpack_bands(self.layout, file, part, bands, target)
+
+        _fill_from_tiles(self.path, self.layout, CUBE, window, out, unpack)
+        return out
+
+    def covers(self, window: Window) -> bool:
+        tiles = [tile for tile, _ in window.split(self.layout.tile)]
+        return any((self.path / chunk_key(self.layout, CUBE, tile)).exists() for tile in tiles)
+
+    def identity(self) -> list[dict[str, str]]:
+        return [{"name": self.name, "digest": self.digest}]
+
+    @property
+    def tile(self) -> int:
+        return self.layout.tile
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredMap(Map):
+    path: Path
+    layout: Layout
+
+    def read(self, window: Window) -> NDArray[np.float32]:
+        out = np.empty((len(self.layers), window.height, window.width), np.float32)
+
+        def unpack(file: Path, part: Window, target: NDArray[Any]) -> None:
+            target[:] = unpack_layer(self.layout, file)[part.slices]
+
+        for name, layer in zip(self.layers, out, strict=True):
+            _fill_from_tiles(self.path, self.layout, name, window, layer, unpack)
+        return out
+
+
+def open_stored_cube(path: Path, header: Header) -> StoredCube:
+    digest = _check(path, header, "cube")
+    layout, details = header.layout, header.record.details
+    assert layout.bands is not None
+    return StoredCube(
+        name=path.name,
+        format="Zarr cube",
+        grid=layout.grid,
+        bands=layout.bands,
+        encoding=layout.encoding,
+        files=(path,),
+        assumed=tuple(details["assumed"]),
+        acquired=details["acquired"],
+        preprocess=details["preprocess"],
+        path=path.absolute(),
+        layout=layout,
+        digest=digest,
+    )
+
+
+def open_stored_map(path: Path, header: Header) -> StoredMap:
+    _check(path, header, "map")
+    layout = header.layout
+    return StoredMap(
+        name=path.name,
+        grid=layout.grid,
+        layers=layout.layers,
+        record=header.record,
+        path=path.absolute(),
+        layout=layout,
+    )
+
+
+def is_whole(path: Path, header: Header) -> bool:
+    return len(tile_sizes(path, header.layout)) >= header.tile_files
+
+
+def _check(path: Path, header: Header, kind: str) -> str:
+    """Refuse a store that is not whole, or of another kind. Returns its digest."""
+    record = header.record
+    if record.kind != kind:
+        raise InputError(f"{path} is a {record.kind}, and a {kind} is needed here.")
+    if not header.finished:
+        raise InputError(
+            f"{path} is unfinished: its run was interrupted, or is still going. Run the same "
+            f"`soilcube {record.verb}` command again to finish it."
+        )
+    # Zarr reads a missing tile as nodata, so they are counted.
+    sizes = tile_sizes(path, header.layout)
+    if len(sizes) < header.tile_files:
+        raise InputError(
+            f"{path} holds {len(sizes)} of its {header.tile_files} tile files. Copy the whole "
+            "folder again, or repeat the command that made it."
+        )
+    return digest_of([record.fingerprint, sum(sizes)])
+
+
+def _fill_from_tiles(
+    path: Path,
+    layout: Layout,
+    layer: str,
+    window: Window,
+    out: NDArray[Any],
+    unpack: Callable[[Path, Window, NDArray[Any]], None],
+) -> None:
+    for tile, part in window.split(layout.tile):
+        file = path / chunk_key(layout, layer, tile)
+        target = out[(..., *part.relative_to(window).slices)]
+        try:
+            unpack(file, part.relative_to(tile), target)
+        except FileNotFoundError:
+            target.fill(layout.fill)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"{file} cannot be read ({error}). Copy {path.name} again, or remove it and "
+                "make it again."
+            ) from error

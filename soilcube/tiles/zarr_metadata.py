@@ -1,0 +1,64 @@
+"""The documents and coordinate arrays of a store, as zarr-python writes them."""
+
+import json
+import warnings
+from typing import Any
+
+from soilcube.tiles.chunks import COMPRESSION
+from soilcube.tiles.layout import BANDS_IN_A_CHUNK, Layout
+
+ROOT = "zarr.json"
+
+
+def metadata_files(layout: Layout) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The root document, consolidated, and every other file of a store that has no tiles yet."""
+    import zarr
+    from zarr.codecs import BloscCodec
+
+    files: dict[str, Any] = {}
+    store = zarr.storage.MemoryStore(files)
+    group = zarr.create_group(store)
+    for name, (dims, values, attrs) in layout.coordinates().items():
+        # A stated fill would make xarray read an equal coordinate as missing, so there is none.
+        array = group.create_array(
+            name, shape=values.shape, dtype=values.dtype, dimension_names=dims, attributes=attrs
+        )
+        array[...] = values
+    chunking: dict[str, Any] = {"chunks": layout.tile_shape}
+    if layout.bands:
+        depth = len(layout.bands) + -len(layout.bands) % BANDS_IN_A_CHUNK
+        chunking = {
+            "chunks": (BANDS_IN_A_CHUNK, *layout.tile_shape),
+            "shards": (depth, *layout.tile_shape),
+        }
+    for layer in layout.layers:
+        group.create_array(
+            layer,
+            shape=layout.shape(),
+            dtype=layout.encoding.dtype,
+            fill_value=layout.encoding.dtype.type(layout.fill),
+            compressors=BloscCodec(**COMPRESSION, shuffle="bitshuffle"),
+            dimension_names=layout.dims,
+            attributes=layout.layer_attrs(for_zarr=True) | _conventions(layout),
+            **chunking,
+        )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        zarr.consolidate_metadata(store)
+    contents = {key: buffer.to_bytes() for key, buffer in files.items()}
+    return json.loads(contents.pop(ROOT)), contents
+
+
+def _conventions(layout: Layout) -> dict[str, Any]:
+    """Georeferencing under Zarr's `proj:` and `spatial:` conventions, which stand beside CF's."""
+    attrs: dict[str, Any] = {
+        "spatial:dimensions": ["y", "x"],
+        "spatial:transform": list(layout.grid.transform)[:6],
+        "zarr_conventions": [{"name": "spatial:", "uuid": "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4"}],
+    }
+    if layout.grid.crs:
+        attrs["proj:wkt2"] = layout.coordinates()["spatial_ref"].attrs["crs_wkt"]
+        attrs["zarr_conventions"] += [
+            {"name": "proj:", "uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f"}
+        ]
+    return attrs
