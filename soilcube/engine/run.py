@@ -60,7 +60,7 @@ def run(
 
     folder = place(plan.output)
     common: dict[str, Any] = {"overwrite": overwrite or plan.overwrite, "workers": workers}
-    heavy = common | {"scheduler": scheduler}
+    heavy: dict[str, Any] = common | {"scheduler": scheduler}
     cube, spectra = folder / "cube.zarr", folder / "spectra.csv"
     outputs = {"cube": cube, "spectra": spectra}
     ingest(sources, cube, **reading, **heavy)

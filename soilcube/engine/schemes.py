@@ -53,7 +53,7 @@ def choose_scheme(
     if not _can_train(scheme):
         raise InputError(
             f"The scheme {scheme.name} makes folds of {np.bincount(scheme.folds).tolist()} rows. "
-            f"Each must leave {FEWEST_SAMPLES} or more to train on. Use other groups or --cv random."
+            f"Each must leave {FEWEST_SAMPLES} or more to train on. Regroup, or use --cv random."
         )
     return scheme
 

@@ -38,13 +38,24 @@ class Formula:
         """The band that differs between lanes, then the two that a block of lanes shares."""
         if self.arity == 2:
             return 1, 0, 2
-        first, second = self.symmetry or (1, 2)
-        return 3 - first - second, first, second
+        if self.symmetry:
+            return 3 - sum(self.symmetry), *self.symmetry
+        varying = min(range(3), key=lambda band: _operations(self.expression, band)[0])
+        first, second = (band for band in range(3) if band != varying)
+        return varying, first, second
 
     def candidates(self, bands: int) -> int:
         """How many distinct combinations a search of this many bands covers."""
         ordered = bands * (bands - 1) * (bands - 2 if self.arity == 3 else 1)
         return ordered // 2 if self.symmetry else ordered
+
+
+def _operations(node: Expression, band: int) -> tuple[int, bool]:
+    """How many of an expression's operations depend on a band, and whether its value does."""
+    if not isinstance(node, tuple):
+        return 0, isinstance(node, int) and node == band
+    (left, left_does), (right, right_does) = _operations(node[1], band), _operations(node[2], band)
+    return left + right + (left_does or right_does), left_does or right_does
 
 
 @instruction

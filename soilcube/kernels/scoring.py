@@ -45,7 +45,7 @@ class Scorer(NamedTuple):
     """The sum of each candidate's squared scores, or 0 if it is constant or not finite."""
     key_row: NDArray[np.int32]
     keys: NDArray[np.int32]
-    steps: NDArray[np.int32]
+    steps: NDArray[np.int64]
     id_mask: int
     settled: NDArray[np.int64]
     order: NDArray[np.int64]

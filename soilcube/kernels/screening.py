@@ -6,6 +6,7 @@ bucket gives the order that correlates best. The order that correlates worst fol
 levels that share buckets. The true ranks, ties included, lie between the two.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from soilcube.kernels.simd import (
     load,
     reinterpret,
     select,
+    shuffle,
     splat,
     store,
 )
@@ -32,21 +34,18 @@ MOST_SAMPLES = 8192
 """Past this, the bound's sums would overflow."""
 
 _LEVEL_BITS = 6
-_MANTISSA_BITS = 5
-_TOP_BUCKET = 511
-# Buckets cover 16 octaves on each side of the centre. This many lie under the pilots' spread.
-_OCTAVES_BELOW = 9
+PILOTS = 5
+"""The first samples place the buckets where a candidate's values lie."""
+# The buckets span this many octaves more than the spread of the middle three pilots.
+_SPAN_OCTAVES = 5
 
-
-@helper
-def _magnitude(high_word: Vector) -> Vector:
-    """A float64's exponent and leading mantissa bits, from its upper half."""
-    return convert((high_word & 0x7FFFFFFF) >> (20 - _MANTISSA_BITS), np.uint16)
-
-
-@helper
-def _high_word(value: Vector) -> Vector:
-    return convert(reinterpret(value, np.int64) >> 32, np.int32)
+# x86 narrows each half of a register on its own, and these shuffles are the ones that it makes.
+_WORD_ORDER = np.array([0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15])
+_PACK_ORDER = np.array([0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15])
+_HIGH_WORDS = " ".join(map(str, 2 * _WORD_ORDER + (sys.byteorder == "little")))
+_PACKED = " ".join(map(str, _PACK_ORDER))
+LANE_ORDER = _WORD_ORDER[_PACK_ORDER]
+"""The lane of values that each lane of keys comes from."""
 
 
 def _key_function(text: str) -> Any:
@@ -57,19 +56,36 @@ def _key_function(text: str) -> Any:
             shared = splat(first[sample], LANES), splat(second[sample], LANES)
             return evaluate(text, load(varying, sample * LANES, LANES), shared[0], shared[1])
 
-        # The first three samples are pilots, which place the buckets where the values lie.
-        a, b, c = value(0), value(1), value(2)
-        low, high = min(a, b), max(a, b)
-        centre = min(max(low, c), high)
-        below = _OCTAVES_BELOW << _MANTISSA_BITS
-        least = max(_magnitude(_high_word(max(high, c) - min(low, c))), below) - below
+        shift, origin = _place_buckets(value(0), value(1), value(2), value(3), value(4))
+        # Each value is used a turn after it is made, so that nothing queues behind its division.
+        following = value(0)
         for sample in range(count):
-            word = _high_word(value(sample) - centre)
-            bucket = convert(min(max(_magnitude(word), least) - least, _TOP_BUCKET), np.int16)
-            sign = convert(word >> 31, np.int16)
-            store(out, sample * LANES, ((bucket ^ sign) - sign) << _LEVEL_BITS | levels[sample])
+            shifted = following + shift
+            following = value(min(sample + 1, count - 1))
+            word = max(shuffle(reinterpret(shifted, np.int32), _HIGH_WORDS), 0)
+            bucket = shuffle(convert(min(max(word - origin, -0x8000), 0x7FFF), np.int16), _PACKED)
+            store(out, sample * LANES, bucket & -LEVELS | levels[sample])
 
     return formula_keys
+
+
+@helper
+def _place_buckets(a: Vector, b: Vector, c: Vector, d: Vector, e: Vector) -> tuple[Vector, Vector]:
+    """What to add to values, to move the pilots' median to 1.5 times a large power of two.
+
+    Near there, a float64's upper word grows evenly with its value. Also gives that point's word.
+    """
+    low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
+    second, third = min(low, high), max(low, high)
+    median = min(max(second, e), third)
+    lower = min(second, max(min(min(a, b), min(c, d)), e))
+    upper = max(third, min(max(max(a, b), max(c, d)), e))
+    # The buckets are 16 of the 20 mantissa bits in the word: a sixteenth of an octave.
+    exponent = reinterpret((upper - lower) * 2.0 ** (_SPAN_OCTAVES + 4), np.int64) & 0x7FF << 52
+    point = reinterpret(exponent, np.float64) * 1.5
+    # If the point overflows, every value falls in one bucket, and the candidate passes.
+    shift = select(point < np.inf, point - median, np.inf)
+    return shift, shuffle(reinterpret(point, np.int32), _HIGH_WORDS)
 
 
 def key_function(formula: Formula) -> int:

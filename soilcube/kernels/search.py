@@ -43,6 +43,7 @@ _NORM = 32000.0
 _PANEL = 8
 _PANEL_ROW = 2 * _PANEL
 _PAIRS_AT_A_TIME = 64
+_PILOT_QUANTILES = (0.5, 0.3, 0.7, 0.1, 0.9)
 
 
 class Found(NamedTuple):
@@ -80,7 +81,7 @@ class _Screen(NamedTuple):
     levels: NDArray[np.int16]
     summary: NDArray[np.float64]
     keys: NDArray[np.int16]
-    steps: NDArray[np.int32]
+    steps: NDArray[np.int64]
 
 
 def search(
@@ -98,9 +99,9 @@ def search(
     disjoint parts of the search.
     """
     bands, count = spectra.shape
-    # The first three samples place the keys, and those at the target's quartiles do it best.
+    # The first samples place the keys. Those spread over the target's range do it best.
     by_target = np.argsort(targets[0], kind="stable")
-    pilots = np.array([count // 4, count // 2, count - 1 - (count - 1) // 4])
+    pilots = np.array(list(dict.fromkeys(int(count * share) for share in _PILOT_QUANTILES)))
     order = np.r_[by_target[pilots], np.delete(by_target, pilots)]
     spectra, targets = spectra[:, order], targets[:, order]
 
@@ -116,7 +117,7 @@ def search(
         ]
 
     state = _new_targets(targets, kept, top, bands)
-    screened = ranked and len(targets) == 1 and count <= screening.MOST_SAMPLES
+    screened = ranked and len(targets) == 1 and screening.PILOTS <= count <= screening.MOST_SAMPLES
     _scan(
         new_scorer(formula, spectra, ranked),
         _new_screen(formula, spectra, targets[0], screened),
@@ -171,7 +172,7 @@ def _new_screen(
     count = spectra.shape[1]
     rows = np.resize(spectra, (round_up(len(spectra), LANES) if used else 0, count))
     blocks = aligned((len(rows) // LANES, count, LANES), np.float64)
-    blocks[:] = rows.reshape(-1, LANES, count).transpose(0, 2, 1)
+    blocks[..., screening.LANE_ORDER] = rows.reshape(-1, LANES, count).transpose(0, 2, 1)
     function = screening.key_function(formula) if used else 0
     levels, summary = screening.target_levels(ranks)
     keys = new_column(count, np.int16)

@@ -21,7 +21,7 @@ _I32 = ir.IntType(32)
 class VectorType(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
-        types.Type.__init__(self, f"Vector({dtype}, {lanes})")
+        super().__init__(f"Vector({dtype}, {lanes})")  # type: ignore[no-untyped-call]
 
 
 @register_model(VectorType)
@@ -225,6 +225,17 @@ def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
     return VectorType(new, vector.lanes * vector.dtype.bitwidth // new.bitwidth)(
         vector, dtype
     ), emit
+
+
+@instruction
+def shuffle(_: Any, vector: Any, text: Any) -> Any:
+    """The lanes whose numbers the constant `text` lists, with spaces between."""
+    lanes = [int(lane) for lane in text.literal_value.split()]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _emit_pick(builder, values[0], lanes)
+
+    return VectorType(vector.dtype, len(lanes))(vector, text), emit
 
 
 @instruction

@@ -1,8 +1,8 @@
 """A sorting network that sorts every lane of a column of vectors at once.
 
-Blocks of 64 slots go through one unrolled network. Longer columns are then merged by bitonic
-steps, each of which takes 8 or 16 slots through 3 or 4 levels while they sit in registers. The
-steps are a table, so one compiled function serves every length.
+Blocks of 64 slots go through one unrolled network. Longer columns are then merged bitonically: the
+levels that span blocks in passes of up to three, and the last six again unrolled. The steps are a
+table, so one compiled function serves every length.
 """
 
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ from llvmlite import ir
 from numba.core import types
 from numpy.typing import DTypeLike, NDArray
 
-from soilcube.kernels.compiler import aligned, helper, round_up
+from soilcube.kernels.compiler import aligned, helper
 from soilcube.kernels.simd import address, emit_address, emit_load, emit_store, instruction
 
 _SLOT_BYTES = 32
 _BLOCK = 64
-_SORT_BLOCK, _FOLD_8, _FOLD_16, _CLEAN_8, _CLEAN_16 = range(5)
-_STEP_WIDTH = 17
+_REGISTERS = 15
+_SORT_BLOCK, _CLEAN_BLOCK = 0, 1
 
 Comparators = list[tuple[int, int]]
 
@@ -49,87 +49,113 @@ def _bitonic(slots: range, fold: bool = False) -> Comparators:
     return across + _bitonic(low) + _bitonic(high)
 
 
-def _network(comparators: Comparators, contiguous: bool = False) -> Any:
-    """An intrinsic that applies comparators to the slots that a step names."""
-    last_use = {wire: number for number, pair in enumerate(comparators) for wire in pair}
+def _clean_block() -> Comparators:
+    """The last six levels of a merge, as eight columns of eight slots and then eight rows."""
+    columns = [range(first, _BLOCK, 8) for first in range(8)]
+    rows = [range(first, first + 8) for first in range(0, _BLOCK, 8)]
+    return [pair for slots in columns + rows for pair in _bitonic(slots)]
 
-    def apply(_: Any, keys: Any, step: Any) -> Any:
+
+def _network(comparators: Comparators) -> Any:
+    """An intrinsic that applies comparators to wires that lie `stride` slots apart.
+
+    The lower half of the wires starts at slot `low`, and the upper half at `high`. It puts values
+    back when registers run out, since LLVM would spill them to a stack that is not aligned.
+    """
+    uses = [wire for pair in comparators for wire in pair]
+    half = (max(uses) + 1) // 2
+
+    def next_use(wire: int, now: int) -> int:
+        return uses.index(wire, now) if wire in uses[now:] else len(uses)
+
+    def apply(_: Any, keys: Any, low: Any, high: Any, stride: Any) -> Any:
         lanes = _SLOT_BYTES * 8 // keys.dtype.bitwidth
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
             vector = ir.VectorType(context.get_value_type(keys.dtype), lanes)
-            number_type = ir.IntType(64)
+            whole = values[1].type
+            held: dict[int, Any] = {}
 
-            def named(wire: int) -> Any:
-                slot = builder.load(builder.gep(values[1], [number_type(wire)]))
-                offset = builder.mul(builder.zext(slot, number_type), number_type(lanes))
+            def place(wire: int) -> Any:
+                along = builder.mul(values[3], whole(wire % half))
+                offset = builder.mul(builder.add(values[1 + wire // half], along), whole(lanes))
                 return emit_address(context, builder, keys, values[0], offset)
 
-            first = named(0)
-            places, held = {}, {}
-            for number, (low, high) in enumerate(comparators):
-                for wire in (low, high):
-                    if wire not in held:
-                        along = [number_type(wire * lanes)]
-                        places[wire] = builder.gep(first, along) if contiguous else named(wire)
-                        held[wire] = emit_load(builder, places[wire], vector)
-                a, b = held[low], held[high]
-                held[low] = builder.select(builder.icmp_signed("<", a, b), a, b)
-                held[high] = builder.select(builder.icmp_signed(">", a, b), a, b)
-                for wire in (low, high):
-                    if last_use[wire] == number:
-                        emit_store(builder, places[wire], held[wire])
+            def put_back(wire: int) -> None:
+                emit_store(builder, place(wire), held.pop(wire))
+                # Without this barrier LLVM would keep the value for its next load.
+                builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
 
-        return types.void(keys, step), emit
+            for number, (lower, upper) in enumerate(comparators):
+                for wire in sorted({lower, upper} - set(held)):
+                    if len(held) == _REGISTERS:
+                        put_back(max(held, key=lambda other: next_use(other, 2 * number)))
+                    held[wire] = emit_load(builder, place(wire), vector)
+                a, b = held[lower], held[upper]
+                held[lower] = builder.select(builder.icmp_signed("<", a, b), a, b)
+                held[upper] = builder.select(builder.icmp_signed(">", a, b), a, b)
+                for wire in (lower, upper):
+                    if wire not in uses[2 * number + 2 :]:
+                        put_back(wire)
+
+        return types.void(keys, types.intp, types.intp, types.intp), emit
 
     return instruction(apply)
 
 
-_sort_block = _network(_odd_even_sort(range(_BLOCK)), contiguous=True)
-_fold_8 = _network(_bitonic(range(8), fold=True))
-_fold_16 = _network(_bitonic(range(16), fold=True))
-_clean_8 = _network(_bitonic(range(8)))
-_clean_16 = _network(_bitonic(range(16)))
+_sort_64 = _network(_odd_even_sort(range(_BLOCK)))
+_clean_64 = _network(_clean_block())
+_fold_2 = _network(_bitonic(range(2)))
+_fold_4, _clean_4 = (_network(_bitonic(range(4), fold)) for fold in (True, False))
+_fold_8, _clean_8 = (_network(_bitonic(range(8), fold)) for fold in (True, False))
 
 
 @helper
-def sort_lanes(keys: NDArray[Any], steps: NDArray[np.int32]) -> None:
+def sort_lanes(column: NDArray[Any], steps: NDArray[np.int64]) -> None:
     """Sort each lane of a column from `new_column`, by the steps from `sorting_steps`."""
-    for number in range(len(steps)):
-        kind = steps[number, 0]
-        slots = address(steps, number * _STEP_WIDTH + 1)
+    for step in range(len(steps)):
+        kind, stride = steps[step, 0], steps[step, 2]
+        keys = address(column, steps[step, 1] * column.shape[1])
         if kind == _SORT_BLOCK:
-            _sort_block(keys, slots)
-        elif kind == _FOLD_8:
-            _fold_8(keys, slots)
-        elif kind == _FOLD_16:
-            _fold_16(keys, slots)
-        elif kind == _CLEAN_8:
-            _clean_8(keys, slots)
+            _sort_64(keys, 0, _BLOCK // 2, 1)
+        elif kind == _CLEAN_BLOCK:
+            _clean_64(keys, 0, _BLOCK // 2, 1)
+        elif kind == 4:
+            for at in range(stride):
+                _clean_4(keys, at, 2 * stride + at, stride)
+        elif kind == 8:
+            for at in range(stride):
+                _clean_8(keys, at, 4 * stride + at, stride)
+        elif kind == -2:
+            for at in range(stride):
+                _fold_2(keys, at, 2 * stride - 1 - at, stride)
+        elif kind == -4:
+            for at in range(stride):
+                _fold_4(keys, at, 3 * stride - 1 - at, stride)
         else:
-            _clean_16(keys, slots)
+            for at in range(stride):
+                _fold_8(keys, at, 5 * stride - 1 - at, stride)
 
 
 def new_column(length: int, dtype: DTypeLike) -> NDArray[Any]:
     """Slots for `length` integer keys in each lane. Those past the end must keep their value."""
     kind: np.dtype[Any] = np.dtype(dtype)
-    shape = (round_up(length + 1, _BLOCK), _SLOT_BYTES // kind.itemsize)
-    return aligned(shape, kind, np.iinfo(kind).max)
+    return aligned((_slots(length), _SLOT_BYTES // kind.itemsize), kind, np.iinfo(kind).max)
 
 
 @lru_cache(maxsize=16)
-def sorting_steps(length: int) -> NDArray[np.int32]:
-    """One row for each step: its kind, then its slots."""
-    size = max(_BLOCK, 1 << (length - 1).bit_length())
-    steps = np.concatenate(list(_sort_steps(0, size, length)))
-    # Every slot past the end holds the largest key, and one of them can stand for all.
-    steps[:, 1:] = np.minimum(steps[:, 1:], length)
-    return steps
+def sorting_steps(length: int) -> NDArray[np.int64]:
+    """Rows of (kind, first slot, stride). A pass's kind is its wires, negated if it folds."""
+    return np.array(list(_sort_steps(0, _slots(length), length)), np.int64)
 
 
-def _sort_steps(start: int, size: int, length: int) -> Iterator[NDArray[np.int32]]:
+def _slots(length: int) -> int:
+    return max(_BLOCK, 1 << (length - 1).bit_length())
+
+
+def _sort_steps(start: int, size: int, length: int) -> Iterator[tuple[int, int, int]]:
     if size == _BLOCK:
-        yield _rows(_SORT_BLOCK, np.array([[start]]))
+        yield _SORT_BLOCK, start, 1
         return
     half = size // 2
     yield from _sort_steps(start, half, length)
@@ -138,22 +164,12 @@ def _sort_steps(start: int, size: int, length: int) -> Iterator[NDArray[np.int32
         yield from _merge_steps(start, size, length, fold=True)
 
 
-def _merge_steps(start: int, size: int, length: int, fold: bool) -> Iterator[NDArray[np.int32]]:
-    levels = size.bit_length() - 1
-    width = 16 if levels % 3 else 8
-    stride = size // width
-    slots = start + np.arange(size).reshape(width, stride).T
-    if fold:
-        slots[:, width // 2 :] = slots[::-1, width // 2 :]
-    kinds = {8: _FOLD_8, 16: _FOLD_16} if fold else {8: _CLEAN_8, 16: _CLEAN_16}
-    yield _rows(kinds[width], slots[slots[:, 1] < length])
-    if stride > 1:
-        for part in range(start, min(start + size, length - 1), stride):
-            yield from _merge_steps(part, stride, length, fold=False)
-
-
-def _rows(kind: int, slots: NDArray[Any]) -> NDArray[np.int32]:
-    rows = np.zeros((len(slots), _STEP_WIDTH), np.int32)
-    rows[:, 0] = kind
-    rows[:, 1 : 1 + slots.shape[1]] = slots
-    return rows
+def _merge_steps(start: int, size: int, length: int, fold: bool) -> Iterator[tuple[int, int, int]]:
+    if size == _BLOCK:
+        yield _CLEAN_BLOCK, start, 1
+        return
+    blocks = size // _BLOCK
+    wires = 4 if blocks == 16 else min(blocks, 8)
+    yield -wires if fold else wires, start, size // wires
+    for part in range(start, min(start + size, length), size // wires):
+        yield from _merge_steps(part, size // wires, length, fold=False)
