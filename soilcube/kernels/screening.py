@@ -56,15 +56,23 @@ def _key_function(text: str) -> Any:
             shared = splat(first[sample], LANES), splat(second[sample], LANES)
             return evaluate(text, load(varying, sample * LANES, LANES), shared[0], shared[1])
 
-        shift, origin = _place_buckets(value(0), value(1), value(2), value(3), value(4))
-        # Each value is used a turn after it is made, so that nothing queues behind its division.
-        following = value(0)
-        for sample in range(count):
-            shifted = following + shift
-            following = value(min(sample + 1, count - 1))
+        pilots = value(0), value(1), value(2), value(3), value(4)
+        shift, origin = _place_buckets(*pilots)
+
+        def write(sample: int, shifted: Vector) -> None:
             word = max(shuffle(reinterpret(shifted, np.int32), _HIGH_WORDS), 0)
             bucket = shuffle(convert(min(max(word - origin, -0x8000), 0x7FFF), np.int16), _PACKED)
             store(out, sample * LANES, bucket & -LEVELS | levels[sample])
+
+        for sample in range(PILOTS - 1):
+            write(sample, pilots[sample] + shift)
+        # Each value is used a turn after it is made, so that nothing queues behind its division.
+        waiting = pilots[PILOTS - 1]
+        for sample in range(PILOTS, count):
+            following = value(sample)
+            write(sample - 1, waiting + shift)
+            waiting = following
+        write(count - 1, waiting + shift)
 
     return formula_keys
 
@@ -127,32 +135,38 @@ def least_product(floor: float, count: int, summary: NDArray[np.float64]) -> flo
 
 
 @helper
+def _widen(sums: Vector) -> Vector:
+    return convert(reinterpret(sums, np.uint16), np.int32)
+
+
+@helper
 def may_reach(keys: NDArray[np.int16], count: int, level_sum: float, needed: float) -> int:
     """A bit for each lane of sorted keys whose product of ranks and levels may reach `needed`."""
     # Sums are kept in 16 bits for a strip of samples, and are right while buckets hold few enough.
     strip = max(1, min(32, MOST_SAMPLES // count))
     most_shared = 0xFFFF // (strip * (LEVELS - 1))
-    zero, wide_zero = splat(np.uint16(0), LANES), splat(np.int32(0), LANES)
-    previous = reinterpret(load(keys, 0, LANES), np.uint16) ^ 0x8000
-    shared = gaps = longest = zero
+    zero, wide_zero = splat(np.int16(0), LANES), splat(np.int32(0), LANES)
+    previous = load(keys, 0, LANES)
+    # Earlier samples in this bucket, and how far their levels lie below this one's.
+    shared, gaps, longest = zero - 1, zero, zero
     level_total = running_total = spread = wide_zero
     for start in range(0, count, strip):
         stop = min(start + strip, count)
         levels = running = strip_spread = zero
         for position in range(start, stop):
-            key = reinterpret(load(keys, position * LANES, LANES), np.uint16)
-            same = (key ^ previous) >> _LEVEL_BITS == 0
-            # Earlier samples in this bucket, and how far their levels lie below this one's.
-            shared = select(same, shared + 1, 0)
-            gaps = select(same, gaps + shared * (key - previous), 0)
+            key = load(keys, position * LANES, LANES)
+            level, step = key & (LEVELS - 1), key - previous
+            new_bucket = key - level > previous
+            shared = select(new_bucket, 0, shared + 1)
+            gaps = select(new_bucket, 0, gaps) + shared * step
             strip_spread += gaps
             longest = max(longest, shared)
-            levels += key & (LEVELS - 1)
+            levels += level
             running += levels
             previous = key
-        running_total += level_total * (stop - start) + convert(running, np.int32)
-        level_total += convert(levels, np.int32)
-        spread += convert(strip_spread, np.int32)
+        running_total += level_total * (stop - start) + _widen(running)
+        level_total += _widen(levels)
+        spread += _widen(strip_spread)
     # The running total weighs each level by its distance from the end.
     best = (count + 1) / 2 * level_sum - convert(running_total, np.float32)
     reach = max(best, convert(spread, np.float32) - best)

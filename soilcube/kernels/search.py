@@ -40,8 +40,9 @@ from soilcube.kernels.sorting import new_column, sort_lanes, sorting_steps
 
 # Scores are scaled to this norm as int16, so that no product of two rows can overflow int32.
 _NORM = 32000.0
-_PANEL = 8
+_PANEL = 16
 _PANEL_ROW = 2 * _PANEL
+_AT_ONCE = 4
 _PAIRS_AT_A_TIME = 64
 _PILOT_QUANTILES = (0.5, 0.3, 0.7, 0.1, 0.9)
 
@@ -118,15 +119,11 @@ def search(
 
     state = _new_targets(targets, kept, top, bands)
     screened = ranked and len(targets) == 1 and screening.PILOTS <= count <= screening.MOST_SAMPLES
-    _scan(
-        new_scorer(formula, spectra, ranked),
-        _new_screen(formula, spectra, targets[0], screened),
-        state,
-        pairs,
-        formula.roles,
-        formula.arity == 2 and formula.symmetry is not None,
-        np.zeros((GROUP, 3), np.int64),
-    )
+    scorer, queue = new_scorer(formula, spectra, ranked), np.zeros((GROUP, 3), np.int64)
+    screen = _new_screen(formula, spectra, targets[0], screened)
+    above_first = formula.arity == 2 and formula.symmetry is not None
+    waiting = _scan(scorer, screen, state, pairs, formula.roles, above_first, queue)
+    _judge(scorer, state, queue[:waiting])
     unused = state.heap_bands[..., 0] == bands
     return Found(np.where(unused, np.nan, state.heap_r), state.heap_bands, state.floors[kept:])
 
@@ -188,7 +185,8 @@ def _scan(
     roles: tuple[int, int, int],
     above_first: bool,
     queue: NDArray[np.int64],
-) -> None:
+) -> int:
+    """Search all but the last few candidates, which stay in the queue. Returns their number."""
     bands, width = scorer.spectra.shape
     count = scorer.samples
     waiting, needed = 0, 0.0
@@ -214,11 +212,11 @@ def _scan(
                     lanes &= lanes - 1
                     waiting += 1
                     if waiting == GROUP:
-                        _judge(scorer, targets, queue[:waiting])
+                        _judge(scorer, targets, queue)
                         waiting = 0
                         if screen.function:
                             needed = least_product(targets.floors[0], count, screen.summary)
-    _judge(scorer, targets, queue[:waiting])
+    return waiting
 
 
 @helper
@@ -231,7 +229,7 @@ def _lane(lane: int) -> int:
     return 1 << lane if 0 <= lane < LANES else 0
 
 
-@helper
+@kernel
 def _judge(scorer: Scorer, targets: _Targets, candidates: NDArray[np.int64]) -> None:
     """Score a group, and record each member against every target whose gate it passes."""
     score_group(scorer, candidates)
@@ -242,35 +240,42 @@ def _judge(scorer: Scorer, targets: _Targets, candidates: NDArray[np.int64]) -> 
             for at in range(member * width, (member + 1) * width, ROW_MULTIPLE):
                 scaled = convert(load(scorer.scores, at, ROW_MULTIPLE) * scale, np.int32)
                 store(targets.codes, at, convert(scaled, np.int16))
-    pairs = width // 2
-    codes = address(targets.code_pairs, 0)
+    for first in range(0, len(candidates), _AT_ONCE):
+        for panel in range(len(targets.panels)):
+            passed = _through_gates(targets, first, panel)
+            while passed:
+                bit = lowest_bit(passed)
+                passed &= passed - 1
+                member, target = first + bit // _PANEL, panel * _PANEL + bit % _PANEL
+                if scorer.squares[member] > 0:
+                    _record(scorer, targets, candidates[member], member, target)
+
+
+@helper
+def _through_gates(targets: _Targets, first: int, panel: int) -> int:
+    """A bit for each of four members and each target of a panel, set if their product passes."""
+    pairs = targets.code_pairs.shape[1]
+    codes = address(targets.code_pairs, first * pairs)
+    columns = address(targets.panels, panel * pairs * _PANEL_ROW)
 
     def product(member: int, pair: int, column: Vector) -> Vector:
         both = reinterpret(splat(codes[member * pairs + pair], _PANEL), np.int16)
         return pair_products(both, column)
 
-    for panel in range(len(targets.panels)):
-        a = b = c = d = e = f = g = h = splat(np.int32(0), _PANEL)
-        columns = address(targets.panels, panel * width * _PANEL)
-        for pair in range(pairs):
-            column = load(columns, pair * _PANEL_ROW, _PANEL_ROW)
-            a += product(0, pair, column)
-            b += product(1, pair, column)
-            c += product(2, pair, column)
-            d += product(3, pair, column)
-            e += product(4, pair, column)
-            f += product(5, pair, column)
-            g += product(6, pair, column)
-            h += product(7, pair, column)
-        gates = load(targets.gates, panel * _PANEL, _PANEL)
-        passed = 0
-        for sums in (h, g, f, e, d, c, b, a):
-            passed = passed << _PANEL | lane_bits(max(sums, 0 - sums) >= gates)
-        while passed:
-            member, lane = divmod(lowest_bit(passed), _PANEL)
-            passed &= passed - 1
-            if scorer.squares[member] > 0:
-                _record(scorer, targets, candidates[member], member, panel * _PANEL + lane)
+    a = b = c = d = splat(np.int32(0), _PANEL)
+    for pair in range(pairs):
+        column = load(columns, pair * _PANEL_ROW, _PANEL_ROW)
+        a += product(0, pair, column)
+        b += product(1, pair, column)
+        c += product(2, pair, column)
+        d += product(3, pair, column)
+    gates = load(targets.gates, panel * _PANEL, _PANEL)
+    if not lane_bits(max(max(max(a, b), max(c, d)), 0 - min(min(a, b), min(c, d))) >= gates):
+        return 0
+    passed = 0
+    for sums in (d, c, b, a):
+        passed = passed << _PANEL | lane_bits(max(sums, 0 - sums) >= gates)
+    return passed
 
 
 @helper
