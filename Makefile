@@ -18,7 +18,7 @@ lint: $(READY)
 
 # Needs uv. One file pins every platform and Python version.
 lock:
-	uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-annotate --no-header --quiet --output-file requirements.lock
 
 $(READY): pyproject.toml requirements.lock

@@ -55,6 +55,12 @@ def between(value: int, least: int, most: int, option: str) -> None:
         raise InputError(f"{option} is {value}. Give {least:,} to {most:,}.")
 
 
+def is_study(preset: str | None) -> bool:
+    if preset not in (None, "study"):
+        raise InputError(f"--preset is {preset!r}. The only preset is study.")
+    return preset is not None
+
+
 def wavelength_list(given: str | Path | Sequence[float] | None) -> tuple[float, ...] | None:
     """Wavelengths as numbers, or from a text file that lists them."""
     if given is None:

@@ -22,13 +22,13 @@ from soilcube.engine.samples import (
 from soilcube.engine.schemes import choose_scheme
 from soilcube.engine.tables import Table, load_spectra, spectra_identity
 from soilcube.errors import InputError
-from soilcube.models.methods import DEFAULT_METHOD, Method, choose_method
+from soilcube.models.methods import DEFAULT_METHOD, choose_method
 from soilcube.models.model import Blend, Model
 from soilcube.models.parallel import in_turn
 from soilcube.models.preprocessing import ORDER, WINDOW, choose_preprocessing
 from soilcube.models.search.indices import choose_indices
 from soilcube.models.storage import load_model, save_model, stored_record
-from soilcube.models.training import Settings, Training
+from soilcube.models.training import Method, Settings, Training
 from soilcube.models.validation.applicability import Applicability
 from soilcube.models.validation.folds import Scheme, shuffled
 from soilcube.models.validation.nested import Validated, fit_and_validate
@@ -54,6 +54,7 @@ def train(
     folds_from: str | None = None,
     cv: str | None = None,
     folds: int | None = None,
+    preset: str | None = None,
     units: str | None = None,
     bad_bands: options.Ranges | None = None,
     scale: float | None = None,
@@ -75,6 +76,7 @@ def train(
         tuple(choose_indices(options.names(index), options.texts(formula))),
         dict(set or {}),
         seed,
+        options.is_study(preset),
     )
     table = load_spectra(spectra, scale, bad_bands)
     target = find_column(table.frame, target, table.name)
@@ -84,6 +86,7 @@ def train(
         "method": method,
         "preprocess": [asdict(preprocessing) for preprocessing in settings.preprocessings],
         "indices": [each.name for each in settings.indices],
+        "preset": preset,
         "set": settings.parameters,
         "validation": {"group": group, "folds_from": folds_from, "cv": cv, "folds": folds},
         "seed": seed,

@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,10 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _CACHE_LINE = 64
 
-# numba's cache watches a function's own file alone, but kernels inline code from their neighbours.
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).hexdigest()
+_NEIGHBOUR = re.compile(rb"^from soilcube\.kernels\.(\w+) import", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
@@ -39,9 +38,18 @@ def callback(function: Callable[..., None], signature: Any, variant: str) -> Any
     return _cached(function, variant, numba.cfunc, signature)
 
 
+@cache
+def _source_digest(path: Path) -> str:
+    """Of a module and the kernels that it imports. numba's cache watches the module alone."""
+    source = path.read_bytes()
+    imported = [path.with_stem(name.decode()) for name in _NEIGHBOUR.findall(source)]
+    return hashlib.sha256(source + "".join(map(_source_digest, imported)).encode()).hexdigest()
+
+
 def _cached(function: Any, variant: str, compiler: Any, *arguments: Any, **options: Any) -> Any:
     # The qualified name becomes the name of the cache file.
-    tag = hashlib.sha256((_SOURCES + variant).encode()).hexdigest()[:16]
+    sources = _source_digest(Path(function.__code__.co_filename))
+    tag = hashlib.sha256((sources + variant).encode()).hexdigest()[:16]
     function.__qualname__ = f"{function.__name__}_{tag}"
     try:
         return compiler(*arguments, cache=True, **_OPTIONS, **options)(function)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from soilcube.kernels.compiler import aligned, kernel
 from soilcube.kernels.decoding import Pixels, copy_row, decode_row
-from soilcube.kernels.simd import address, load, splat, store
+from soilcube.kernels.simd import address, convert, load, prefetch, splat, store
 
 _LANES = 32
 _BLOCK = 192
@@ -49,17 +49,27 @@ def _filter(
         decoded = 0
         for band in range(len(operator.first)):
             first, taps = operator.first[band], operator.taps[band]
-            for row in range(max(decoded, first), first + taps):
+            for new in range(max(decoded, first), first + taps):
                 decode_row(
-                    pixels, inputs[row], start + block, count, address(ring, (row & wrap) * _BLOCK)
+                    pixels, inputs[new], start + block, count, address(ring, (new & wrap) * _BLOCK)
                 )
             decoded = max(decoded, first + taps)
             weights = address(operator.weights, band * operator.weights.shape[1])
-            # The ring is longer than any window, so the row before this one is free.
-            result = address(ring, ((first - 1) & wrap) * _BLOCK)
+            # Rows lie too far apart for the CPU to foresee which comes next.
+            coming = inputs[min(decoded + 1, len(inputs) - 1)]
+            source = address(pixels.stored, coming * pixels.stored.shape[1] + start + block)
+            row = address(out, band * out.shape[1] + block)
             for at in range(0, count, _LANES):
+                for line in range(at, at + _LANES, 16):
+                    prefetch(source, line)
+                    prefetch(row, out.shape[1] + line)
                 sums = splat(0.0, _LANES)
                 for tap in range(taps):
                     sums += weights[tap] * load(ring, ((first + tap) & wrap) * _BLOCK + at, _LANES)
-                store(result, at, sums)
-            copy_row(result, count, address(out, band * out.shape[1] + block))
+                if at + _LANES <= count:
+                    store(row, at, convert(sums, out.dtype))
+                else:
+                    # The ring is longer than any window, so the row before this one is free.
+                    spare = address(ring, ((first - 1) & wrap) * _BLOCK)
+                    store(spare, 0, sums)
+                    copy_row(spare, count - at, address(row, at))

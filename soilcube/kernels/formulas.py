@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 from numpy.typing import NDArray
 
 from soilcube.kernels.compiler import callback, kernel
 from soilcube.kernels.simd import Pointer, address, call, instruction, load, store
 
-# A band (0, 1 or 2), a constant (a float), or (operator, left, right).
-Expression: TypeAlias = "int | float | tuple[str, Expression, Expression]"
+# A band (0, 1 or 2), a constant (a float), or a tuple: an operator or function, then its operands.
+Expression: TypeAlias = int | float | tuple[Any, ...]
 
 ROW_MULTIPLE = 16
 """Rows of values are padded to a multiple of this."""
@@ -27,7 +28,7 @@ _compiling = threading.Lock()
 
 @dataclass(frozen=True)
 class Formula:
-    """An expression of two or three bands, and the pair, if any, whose swap keeps |r|."""
+    """An expression of up to three bands, and the pair, if any, whose swap keeps |r|."""
 
     expression: Expression
     arity: int
@@ -54,8 +55,8 @@ def _operations(node: Expression, band: int) -> tuple[int, bool]:
     """How many of an expression's operations depend on a band, and whether its value does."""
     if not isinstance(node, tuple):
         return 0, isinstance(node, int) and node == band
-    (left, left_does), (right, right_does) = _operations(node[1], band), _operations(node[2], band)
-    return left + right + (left_does or right_does), left_does or right_does
+    counts, depends = zip(*(_operations(operand, band) for operand in node[1:]), strict=True)
+    return sum(counts) + any(depends), any(depends)
 
 
 @instruction
@@ -68,8 +69,14 @@ def evaluate(_: Any, text: Any, first: Any, second: Any, third: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def value_of(node: Expression) -> Any:
             if isinstance(node, tuple):
-                left, right = value_of(node[1]), value_of(node[2])
-                return getattr(builder, _INSTRUCTIONS[node[0]])(left, right)
+                operands = [value_of(operand) for operand in node[1:]]
+                if node[0] in _INSTRUCTIONS:
+                    return getattr(builder, _INSTRUCTIONS[node[0]])(*operands)
+                kind = ir.FunctionType(operands[0].type, [operands[0].type])
+                name = f"llvm.{node[0]}.v{first.lanes}f64"
+                return builder.call(
+                    cgutils.get_or_insert_function(builder.module, kind, name), operands
+                )
             return (
                 values[1 + node] if isinstance(node, int) else values[1].type([node] * first.lanes)
             )

@@ -101,7 +101,7 @@ def key_function(formula: Formula) -> int:
 
     def in_role_order(node: Expression) -> Expression:
         if isinstance(node, tuple):
-            return node[0], in_role_order(node[1]), in_role_order(node[2])
+            return node[0], *map(in_role_order, node[1:])
         return formula.roles.index(node) if isinstance(node, int) else node
 
     shorts = types.CPointer(types.int16)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soilcube.kernels import screening
 from soilcube.kernels.compiler import aligned, helper, kernel, round_up
 from soilcube.kernels.formulas import ROW_MULTIPLE, Formula
 from soilcube.kernels.scoring import (
@@ -22,7 +21,16 @@ from soilcube.kernels.scoring import (
     padded,
     score_group,
 )
-from soilcube.kernels.screening import LANES, least_product, may_reach
+from soilcube.kernels.screening import (
+    LANE_ORDER,
+    LANES,
+    MOST_SAMPLES,
+    PILOTS,
+    key_function,
+    least_product,
+    may_reach,
+    target_levels,
+)
 from soilcube.kernels.simd import (
     Vector,
     address,
@@ -118,7 +126,7 @@ def search(
         ]
 
     state = _new_targets(targets, kept, top, bands)
-    screened = ranked and len(targets) == 1 and screening.PILOTS <= count <= screening.MOST_SAMPLES
+    screened = ranked and len(targets) == 1 and PILOTS <= count <= MOST_SAMPLES
     scorer, queue = new_scorer(formula, spectra, ranked), np.zeros((GROUP, 3), np.int64)
     screen = _new_screen(formula, spectra, targets[0], screened)
     above_first = formula.arity == 2 and formula.symmetry is not None
@@ -169,9 +177,9 @@ def _new_screen(
     count = spectra.shape[1]
     rows = np.resize(spectra, (round_up(len(spectra), LANES) if used else 0, count))
     blocks = aligned((len(rows) // LANES, count, LANES), np.float64)
-    blocks[..., screening.LANE_ORDER] = rows.reshape(-1, LANES, count).transpose(0, 2, 1)
-    function = screening.key_function(formula) if used else 0
-    levels, summary = screening.target_levels(ranks)
+    blocks[..., LANE_ORDER] = rows.reshape(-1, LANES, count).transpose(0, 2, 1)
+    function = key_function(formula) if used else 0
+    levels, summary = target_levels(ranks)
     keys = new_column(count, np.int16)
     return _Screen(function, blocks, levels, summary, keys, sorting_steps(count))
 

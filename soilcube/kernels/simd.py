@@ -175,6 +175,19 @@ def store(_: Any, holder: Any, offset: Any, vector: Any) -> Any:
 
 
 @instruction
+def prefetch(_: Any, holder: Any, offset: Any) -> Any:
+    """Start to bring an element's cache line in. The address need not be valid."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = builder.bitcast(emit_address(context, builder, holder, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, _I32(0), _I32(2), _I32(1)])
+
+    return types.void(holder, types.intp), emit
+
+
+@instruction
 def splat(_: Any, scalar: Any, lanes: Any) -> Any:
     """A vector with `scalar` in every lane."""
 
@@ -196,9 +209,23 @@ def select(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 
 @instruction
+def fused(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`, rounded once on a CPU that can. CPUs may differ in the last bit."""
+    vector = _common(left, right, addend)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _as_vectors(context, builder, signature.args, values)
+        kind = ir.FunctionType(operands[0].type, [operands[0].type] * 3)
+        name = f"llvm.fmuladd.v{signature.return_type.lanes}f{signature.return_type.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+    return (vector(left, right, addend), emit) if vector else None
+
+
+@instruction
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """Each lane as another type, by C's rules."""
-    old, new = vector.dtype, dtype.instance_type
+    old, new = vector.dtype, dtype.dtype
     narrows = new.bitwidth < old.bitwidth
     if isinstance(old, types.Float):
         name = ("fptrunc" if narrows else "fpext") if isinstance(new, types.Float) else "fptosi"

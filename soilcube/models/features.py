@@ -14,7 +14,7 @@ from soilcube.kernels.compiler import aligned, round_up
 from soilcube.kernels.decoding import Pixels
 from soilcube.kernels.formulas import ROW_MULTIPLE, fill_features, row_function
 from soilcube.models.preprocessing import Positions, Preprocessing
-from soilcube.models.search.indices import Index
+from soilcube.models.search.indices import BAND, Index
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class Feature:
         if len(wavelengths) != index.formula.arity:
             raise ValueError(f"{index.name} takes {index.formula.arity} bands")
         return cls(Preprocessing(**stored["preprocessing"]), index, wavelengths)
+
+
+def band_features(preprocessing: Preprocessing, bands: Bands) -> tuple[Feature, ...]:
+    """Every band that a preprocessing gives a value for."""
+    usable = bands.wavelength[preprocessing.output_bands(bands).good]
+    return tuple(Feature(preprocessing, BAND, (wavelength,)) for wavelength in usable.tolist())
 
 
 class FeatureMaker:

@@ -13,8 +13,8 @@ from soilcube.bands import Bands
 from soilcube.errors import InputError
 from soilcube.models.features import Feature
 from soilcube.models.model import Model
-from soilcube.models.regressors.base import Regressor, require
-from soilcube.models.regressors.trees import TreeEnsemble
+from soilcube.models.regressors import KINDS
+from soilcube.models.regressors.base import require
 from soilcube.models.training import Member
 from soilcube.models.validation.applicability import Applicability
 from soilcube.provenance import Record, content_digest, replacing, write_json
@@ -33,7 +33,6 @@ _PLAIN_FIELDS = (
     "half_width",
     "report",
 )
-_REGRESSORS: dict[str, type[Regressor]] = {kind.kind: kind for kind in (TreeEnsemble,)}
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -120,7 +119,7 @@ def _load(folder: Path) -> Model:
             name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
         }
         features = tuple(map(Feature.from_json, stored["features"]))
-        regressor = _REGRESSORS[stored["regressor"]](**own)
+        regressor = KINDS[stored["regressor"]](**own)
         regressor.check(len(features))
         members.append(
             Member(features, regressor, np.array(stored["importance"]), float(stored["weight"]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.bands import Bands
+from soilcube.errors import InputError, listing
 from soilcube.models.features import Feature
+from soilcube.models.parallel import Mapper
 from soilcube.models.preprocessing import Preprocessing
 from soilcube.models.regressors.base import Regressor
 from soilcube.models.search.indices import Index
+from soilcube.models.validation.folds import FOLDS, deal
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,12 @@ class Training:
     groups: NDArray[np.intp]
     """Rows with one number stay on the same side of every split, inner ones too."""
 
+    def folds(self, seed: int, count: int = FOLDS) -> NDArray[np.intp]:
+        """Each row's fold for an inner validation. Groups stay whole, unless there is just one."""
+        return deal(
+            self.groups if np.ptp(self.groups) else np.arange(len(self.groups)), count, seed
+        )
+
     def rows(self, chosen: NDArray[Any]) -> Training:
         spectra = np.ascontiguousarray(self.spectra[:, chosen])
         return replace(
@@ -40,8 +49,10 @@ class Settings:
     preprocessings: tuple[Preprocessing, ...]
     indices: tuple[Index, ...]
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    """By the trainer's own names."""
+    """From `--set`: the method's own options, and the trainer's by its own names."""
     seed: int = 0
+    study: bool = False
+    """Follow the published protocol in full, whatever it costs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +68,27 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Members, heaviest first, and what the method chose on the way, in a form that JSON holds."""
+    """Members, heaviest first, and what the method chose on the way, in a form that JSON holds.
+
+    In `report`, `notes` are sentences to warn with and `summary` are lines to print. `tables` maps
+    a title to rows, each a dictionary, for the workbook.
+    """
 
     members: tuple[Member, ...]
     report: dict[str, Any] = field(default_factory=dict)
+
+
+def no_parameters(parameters: Mapping[str, Any]) -> None:
+    if parameters:
+        raise InputError(f"This method takes no --set, and was given {listing(parameters)}.")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to train. It is picklable, and its result does not depend on the mapper."""
+
+    fit: Callable[[Training, Settings, Mapper], Fit]
+    preprocess: tuple[str, ...]
+    """Used when the user names none."""
+    check_parameters: Callable[[Mapping[str, Any]], None] = no_parameters
+    """Raises InputError for a mistake in `--set`, before any long work."""

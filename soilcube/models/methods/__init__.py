@@ -1,25 +1,13 @@
 """The training methods, by the names that `--method` takes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from importlib import import_module
 
 from soilcube.errors import InputError
-from soilcube.models.methods import boosting, index_trees
-from soilcube.models.parallel import Mapper
-from soilcube.models.training import Fit, Settings, Training
+from soilcube.models.training import Method
 
-
-@dataclass(frozen=True)
-class Method:
-    fit: Callable[[Training, Settings, Mapper], Fit]
-    preprocess: tuple[str, ...]
-    """Used when the user names none."""
-    check_parameters: Callable[[Mapping[str, Any]], None]
-
-
+# Each is loaded when it is chosen, since trainers are slow to import.
 METHODS = {
-    "xgboost": Method(index_trees.fit_index_trees, ("derivative",), boosting.check_parameters),
+    "xgboost": "index_trees.XGBOOST",
 }
 DEFAULT_METHOD = "xgboost"
 
@@ -27,4 +15,6 @@ DEFAULT_METHOD = "xgboost"
 def choose_method(name: str) -> Method:
     if name not in METHODS:
         raise InputError(f"There is no method called {name!r}. Choose from {', '.join(METHODS)}.")
-    return METHODS[name]
+    module, attribute = METHODS[name].split(".")
+    method: Method = getattr(import_module(f"{__name__}.{module}"), attribute)
+    return method

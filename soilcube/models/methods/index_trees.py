@@ -6,10 +6,10 @@ import numpy as np
 
 from soilcube.errors import InputError
 from soilcube.models.features import features_of
-from soilcube.models.methods.boosting import fit_booster
+from soilcube.models.methods.boosting import check_parameters, fit_booster
 from soilcube.models.parallel import Mapper
 from soilcube.models.search.exhaustive import Search, Space, Winner
-from soilcube.models.training import Fit, Member, Settings, Training
+from soilcube.models.training import Fit, Member, Method, Settings, Training
 
 MOST_SEARCHED_BANDS = 250
 
@@ -45,3 +45,6 @@ def fit_index_trees(training: Training, settings: Settings, mapper: Mapper) -> F
     values = features_of(features, training.bands, training.spectra)
     trees, gains = fit_booster(values, training.target, settings.parameters, settings.seed)
     return Fit((Member(features, trees, gains),), report)
+
+
+XGBOOST = Method(fit_index_trees, ("derivative",), check_parameters)

@@ -11,6 +11,7 @@ from soilcube.kernels.formulas import Expression, Formula
 
 LONGEST_FORMULA = 200
 _BANDS = "ijk"
+_FUNCTIONS = ("log", "sqrt")
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 
 
@@ -26,36 +27,46 @@ class Index:
 
     @cached_property
     def formula(self) -> Formula:
-        used: set[str] = set()
-        try:
-            if len(self.text) > LONGEST_FORMULA:
-                raise SyntaxError(f"it is longer than {LONGEST_FORMULA} characters")
-            expression = _expression(ast.parse(self.text.strip().lower(), mode="eval").body, used)
-            if used not in (set("ij"), set("ijk")):
-                raise SyntaxError(f"it uses {listing(sorted(used)) or 'no band'}")
-        except (SyntaxError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"The formula {self.text[:LONGEST_FORMULA]!r} cannot be used: {error.args[0]}. "
-                "Write it with the bands i and j, or i, j and k, numbers, brackets and + - * /, "
-                'as in "(i-j)/(i+k)".'
-            ) from error
+        expression, used = _parse(self.text, _FUNCTIONS, fewest_bands=1)
         swap = [_BANDS.index(band) for band in self.symmetry]
         return Formula(expression, len(used), (swap[0], swap[1]) if swap else None)
 
 
-def _expression(node: ast.expr, used: set[str]) -> Expression:
-    match node:
-        case ast.Name(id=band) if band in set(_BANDS):
-            used.add(band)
-            return _BANDS.index(band)
-        case ast.Constant(value=int() | float() as number) if math.isfinite(number):
-            return float(number)
-        case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
-            return "*", -1.0 if isinstance(sign, ast.USub) else 1.0, _expression(operand, used)
-        case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
-            return _OPERATORS[type(operator)], _expression(left, used), _expression(right, used)
-    raise SyntaxError(f"{ast.unparse(node)!r} is not allowed")
+def _parse(text: str, functions: tuple[str, ...], fewest_bands: int) -> tuple[Expression, set[str]]:
+    used: set[str] = set()
 
+    def expression(node: ast.expr) -> Expression:
+        match node:
+            case ast.Name(id=band) if band in set(_BANDS):
+                used.add(band)
+                return _BANDS.index(band)
+            case ast.Constant(value=int() | float() as number) if math.isfinite(number):
+                return float(number)
+            case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
+                return "*", -1.0 if isinstance(sign, ast.USub) else 1.0, expression(operand)
+            case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
+                return _OPERATORS[type(operator)], expression(left), expression(right)
+            case ast.Call(func=ast.Name(id=name), args=[operand], keywords=[]) if name in functions:
+                return name, expression(operand)
+        raise SyntaxError(f"{ast.unparse(node)!r} is not allowed")
+
+    try:
+        if len(text) > LONGEST_FORMULA:
+            raise SyntaxError(f"it is longer than {LONGEST_FORMULA} characters")
+        parsed = expression(ast.parse(text.strip().lower(), mode="eval").body)
+        if len(used) < fewest_bands or used != set(_BANDS[: len(used)]):
+            raise SyntaxError(f"it uses {listing(sorted(used)) or 'no band'}")
+    except (SyntaxError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"The formula {text[:LONGEST_FORMULA]!r} cannot be used: {error.args[0]}. Write it "
+            "with the bands i and j, or i, j and k, numbers, brackets and + - * /, "
+            'as in "(i-j)/(i+k)".'
+        ) from error
+    return parsed, used
+
+
+BAND = Index("band", "i")
+"""A preprocessed band as it is."""
 
 INDICES = {
     index.name: index
@@ -87,7 +98,6 @@ def choose_indices(names: Sequence[str] = (), formulas: Sequence[str] = ()) -> l
     for text in formulas:
         # A cell that starts with a sign would be run as a formula by a spreadsheet.
         compact = "".join(text.split())
-        own = Index(f"({compact})" if compact.startswith(("+", "-")) else compact, text)
-        own.formula  # noqa: B018 - refuses bad text before any work starts
-        chosen.append(own)
+        _parse(text, functions=(), fewest_bands=2)
+        chosen.append(Index(f"({compact})" if compact.startswith(("+", "-")) else compact, text))
     return list(dict.fromkeys(chosen or INDICES.values()))

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.errors import InputError
-from soilcube.models.methods import Method
 from soilcube.models.model import Blend
 from soilcube.models.parallel import Mapper
-from soilcube.models.training import Fit, Settings, Training
+from soilcube.models.training import Fit, Method, Settings, Training
 from soilcube.models.validation.conformal import half_width, held_out_half_widths
 from soilcube.models.validation.folds import Scheme
 from soilcube.models.validation.scores import bootstrap, scores
