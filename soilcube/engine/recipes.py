@@ -30,7 +30,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-def _section(name: str, **fields: Any) -> type[Section]:
+def _section(name: str, /, **fields: Any) -> type[Section]:
     return create_model(name, __base__=Section, **fields)
 
 

@@ -11,7 +11,7 @@ from soilcube.kernels.simd import Pointer, Vector, address, fused, load, splat, 
 
 LANES = 16
 ROWS = 6
-"""Rows of a matrix that meet a block at once. With `LANES` float32, their sums fill the registers."""
+"""Rows of a matrix that meet a block at once. In float32, their sums just fit in registers."""
 
 
 @helper
