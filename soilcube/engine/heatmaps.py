@@ -22,7 +22,9 @@ def draw_heatmaps(
 ) -> None:
     """`searches` are by their targets' names, and `found` is the table that they gave."""
     summaries = found.attrs["soilcube"]["targets"]
+    labels = _file_labels(list(summaries))
     for names, search in searches.items():
+        score = "Spearman" if search.ranked else "Pearson"
         for name, target in zip(names, search.targets, strict=True):
             own = found[found["target"] == name] if "target" in found else found
             for space, index in search.parts:
@@ -34,13 +36,19 @@ def draw_heatmaps(
                 stem = (
                     index.name if index.name in INDICES else f"formula-{digest_of(index.name)[:6]}"
                 )
-                path = (
-                    output_path(folder) / f"{safe_id(name)}-{space.preprocessing.name}-{stem}.png"
-                )
+                path = output_path(folder) / f"{labels[name]}-{space.preprocessing.name}-{stem}.png"
                 if already_made(path, record, figure_record(path), overwrite):
                     continue
                 bands = rows[["band_i", "band_j", "band_k"]].to_numpy(np.float64)[0]
                 feature = Feature(space.preprocessing, index, tuple(bands[: index.formula.arity]))
                 planes = surfaces(space, Winner(feature, rows["r"].iloc[0]), target, search.ranked)
-                figure = heatmap_figure(planes, name, summaries[name]["chance_95"])
+                figure = heatmap_figure(planes, name, score, summaries[name]["chance_95"])
                 save_figure(figure, path, record)
+
+
+def _file_labels(targets: list[str]) -> dict[str, str]:
+    """Targets such as "Cu" and "Cu %" would share a file name, and so are numbered."""
+    labels = [safe_id(target) for target in targets]
+    if len({label.lower() for label in labels}) < len(labels):
+        labels = [f"{number}-{label}" for number, label in enumerate(labels, 1)]
+    return dict(zip(targets, labels, strict=True))

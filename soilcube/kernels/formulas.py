@@ -3,7 +3,7 @@
 import threading
 from ast import literal_eval
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,9 +30,14 @@ _compiling = threading.Lock()
 class Formula:
     """An expression of up to three bands, and the pair, if any, whose swap keeps |r|."""
 
-    expression: Expression
+    expression: Expression = field(compare=False)
     arity: int
     symmetry: tuple[int, int] | None = None
+    _text: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Compared as tuples, band 1 would equal the constant 1.0.
+        object.__setattr__(self, "_text", repr(self.expression))
 
     @property
     def roles(self) -> tuple[int, int, int]:

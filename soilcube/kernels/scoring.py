@@ -28,6 +28,8 @@ from soilcube.kernels.sorting import new_column, sort_lanes, sorting_steps
 
 GROUP = 8
 _WIDE = ROW_MULTIPLE
+# Outside this range, a sum of squares has lost bits, or would overflow against a target's.
+_LEAST_SQUARES, _MOST_SQUARES = 1e-280, 1e280
 
 
 class Scorer(NamedTuple):
@@ -64,6 +66,9 @@ def padded(rows: NDArray[np.float64], repeat_last: bool = False) -> NDArray[np.f
 def new_scorer(formula: Formula, spectra: NDArray[np.float64], ranked: bool) -> Scorer:
     count = spectra.shape[1]
     width = round_up(count, _WIDE)
+    keys = new_column(count, np.int32)
+    # A group that is not full has its idle lanes ranked too, so they must name real samples.
+    keys[:count] = np.arange(count)[:, None]
     return Scorer(
         function=row_function(formula),
         spectra=padded(spectra, repeat_last=True),
@@ -74,7 +79,7 @@ def new_scorer(formula: Formula, spectra: NDArray[np.float64], ranked: bool) -> 
         scores=aligned((GROUP, width), np.float64),
         squares=np.zeros(GROUP),
         key_row=aligned((width,), np.int32),
-        keys=new_column(count, np.int32),
+        keys=keys,
         steps=sorting_steps(count),
         id_mask=(1 << (count - 1).bit_length()) - 1,
         settled=np.zeros(GROUP, np.int64),
@@ -94,7 +99,9 @@ def dot(left: Pointer, right: Pointer, width: int) -> float:
 def correlation(scorer: Scorer, member: int, target: Pointer, target_squares: float) -> float:
     width = scorer.spectra.shape[1]
     product = dot(address(scorer.scores, member * width), target, width)
-    return min(max(float(product / np.sqrt(scorer.squares[member] * target_squares)), -1.0), 1.0)
+    # One division of whole numbers: equal fractions give equal bits, and so count as ties.
+    squared = product * product / (scorer.squares[member] * target_squares)
+    return float(np.copysign(np.sqrt(min(squared, 1.0)), product))
 
 
 @helper
@@ -121,7 +128,7 @@ def score_group(scorer: Scorer, candidates: NDArray[np.int64]) -> None:
     for member in range(GROUP):
         scores = address(scorer.scores, member * width)
         squares = dot(scores, scores, width) if finite >> member & 1 else 0.0
-        scorer.squares[member] = squares if np.isfinite(squares) else 0.0
+        scorer.squares[member] = squares if _LEAST_SQUARES < squares < _MOST_SQUARES else 0.0
 
 
 @helper

@@ -80,6 +80,7 @@ class _Targets(NamedTuple):
     code_pairs: NDArray[np.int32]
     heap_r: NDArray[np.float64]
     heap_bands: NDArray[np.int64]
+    barred: NDArray[np.bool_]
 
 
 class _Screen(NamedTuple):
@@ -101,11 +102,13 @@ def search(
     kept: int,
     top: int,
     share: tuple[int, int] = (0, 1),
+    barred: NDArray[np.bool_] | None = None,
 ) -> Found:
     """Search `spectra` (band, sample) against `targets` (target, sample), given as centred scores.
 
     The first `kept` targets get `top` winners each. `share` is (n, of): the nth of that many
-    disjoint parts of the search.
+    disjoint parts of the search. No winner has all its bands within one row of `barred`, which is
+    a (row, band) mask.
     """
     bands, count = spectra.shape
     # The first samples place the keys. Those spread over the target's range do it best.
@@ -125,7 +128,8 @@ def search(
             first < second if formula.symmetry else first != second
         ]
 
-    state = _new_targets(targets, kept, top, bands)
+    barred = np.zeros((0, bands), np.bool_) if barred is None else barred
+    state = _new_targets(targets, kept, top, barred)
     screened = ranked and len(targets) == 1 and PILOTS <= count <= MOST_SAMPLES
     scorer, queue = new_scorer(formula, spectra, ranked), np.zeros((GROUP, 3), np.int64)
     screen = _new_screen(formula, spectra, targets[0], screened)
@@ -136,7 +140,9 @@ def search(
     return Found(np.where(unused, np.nan, state.heap_r), state.heap_bands, state.floors[kept:])
 
 
-def _new_targets(targets: NDArray[np.float64], kept: int, top: int, bands: int) -> _Targets:
+def _new_targets(
+    targets: NDArray[np.float64], kept: int, top: int, barred: NDArray[np.bool_]
+) -> _Targets:
     scores = padded(targets)
     count, width = scores.shape
     squares = np.zeros(count)
@@ -160,7 +166,8 @@ def _new_targets(targets: NDArray[np.float64], kept: int, top: int, bands: int) 
         code_pairs=group_codes.view(np.int32),
         # An unused place has r = 0 and bands past the last, so any candidate beats it.
         heap_r=np.zeros((kept, top)),
-        heap_bands=np.full((kept, top, 3), bands, np.int64),
+        heap_bands=np.full((kept, top, 3), barred.shape[1], np.int64),
+        barred=barred,
     )
 
 
@@ -295,6 +302,10 @@ def _record(
     if abs(r) < targets.floors[target]:
         return
     if target < len(targets.heap_r):
+        for number in range(len(targets.barred)):
+            within = targets.barred[number]
+            if within[bands[0]] and within[bands[1]] and within[bands[2]]:
+                return
         _offer(targets.heap_r[target], targets.heap_bands[target], r, bands)
         r = targets.heap_r[target, 0]
     targets.floors[target] = abs(r)

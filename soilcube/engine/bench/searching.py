@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,29 +20,44 @@ from soilcube.models.search.indices import INDICES
 
 _TRIPLES = [index for index in INDICES.values() if index.formula.arity == 3]
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_PEER_VALUES = 1_500_000
+_PEER_VALUES = 1_000_000
 _VALUES_IN_A_BLOCK = 32_000
 _SEED = 2027
+_WARM_UP_BANDS = 8
+
+Floats = NDArray[np.float64]
+Correlator = Callable[[Floats, Floats], Floats]
+"""From (candidate, sample) values and a target's centred ranks, to r times any constant."""
 
 
-def numpy_peer(formula: Formula, spectra: NDArray[np.float64], ranks: NDArray[np.float64]) -> int:
-    """Rank blocks of candidates with `argsort`, ignoring ties. Returns how many it took.
+def by_argsort(values: Floats, ranks: Floats) -> Floats:
+    """The fastest way with NumPy. It ignores ties."""
+    positions = np.arange(len(ranks)) - (len(ranks) - 1) / 2
+    return ranks.take(values.argsort(axis=1)) @ positions
 
-    It takes a sample of the band pairs, since its cost is the same for each.
-    """
-    bands, samples = spectra.shape
-    positions = np.arange(samples) - (samples - 1) / 2
+
+def _peer_blocks(spectra: Floats) -> NDArray[np.int64]:
+    """(block, 2, pair, 1) bands: a sample of the pairs, since a peer's cost is alike for each."""
     pairs = max(1, _VALUES_IN_A_BLOCK // spectra.size)
-    generator = np.random.default_rng(0)
-    done, best = 0, 0.0
-    while done * samples < _PEER_VALUES:
-        first, second = spectra[generator.integers(bands, size=(2, pairs, 1))]
-        operands = dict(zip(formula.roles, (spectra, first, second), strict=True))
-        with np.errstate(all="ignore"):
-            values = _on_arrays(formula.expression, operands).reshape(-1, samples)
-        best = max(best, np.abs(ranks.take(values.argsort(axis=1)) @ positions).max())
-        done += len(values)
-    return done
+    blocks = -(-_PEER_VALUES // (pairs * spectra.size))
+    return np.random.default_rng(0).integers(len(spectra), size=(blocks, 2, pairs, 1))
+
+
+def peer_search(
+    correlator: Correlator,
+    formula: Formula,
+    spectra: Floats,
+    ranks: Floats,
+    blocks: NDArray[np.int64],
+) -> float:
+    """The best score of any band with the pairs in `blocks`."""
+    best = 0.0
+    with np.errstate(all="ignore"):
+        for block in blocks:
+            operands = dict(zip(formula.roles, (spectra, *spectra[block]), strict=True))
+            values = _on_arrays(formula.expression, operands).reshape(-1, len(ranks))
+            best = max(best, np.abs(correlator(values, ranks)).max())
+    return best
 
 
 def _on_arrays(node: Expression, operands: dict[int, Any]) -> Any:
@@ -51,58 +66,67 @@ def _on_arrays(node: Expression, operands: dict[int, Any]) -> Any:
     return operands[node] if isinstance(node, int) else node
 
 
-def measure(case: str, search: Search, runner: Runner) -> Measurement:
+def measure(
+    case: str,
+    search: Search,
+    runner: Runner,
+    peer: tuple[str, Correlator] = ("NumPy argsort", by_argsort),
+) -> Measurement:
     """Time a whole search of one space, and the peer on each of its formulas."""
-    spectra, ranks = search.spaces[0].spectra, target_scores(search.targets, True)[0]
-    peers = [partial(numpy_peer, index.formula, spectra, ranks) for index in search.indices]
+    space, ranks = search.spaces[0], target_scores(search.targets, True)[0]
+    replace(search, spaces=[space.only(slice(_WARM_UP_BANDS))]).run(runner)
+    bands, blocks = len(space.spectra), _peer_blocks(space.spectra)
+    formulas = [index.formula for index in search.indices]
+    peers = [partial(peer_search, peer[1], f, space.spectra, ranks, blocks) for f in formulas]
     ours, *theirs = best_seconds(partial(search.run, runner), *peers)
-    peer_seconds = sum(
-        seconds / peer() * index.formula.candidates(len(spectra))
-        for seconds, peer, index in zip(theirs, peers, search.indices, strict=True)
-    )
+    sampled = blocks[:, 0].size * bands
+    peer_seconds = float(np.dot(theirs, [f.candidates(bands) / sampled for f in formulas]))
     rate, peer_rate = search.candidates / ours, search.candidates / peer_seconds
-    return Measurement("search", case, "candidates/s", rate, "NumPy argsort", peer_rate)
+    return Measurement("search", case, "candidates/s", rate, peer[0], peer_rate)
 
 
 def triple_search(
-    wavelength: NDArray[np.float64],
-    spectra: NDArray[np.float64],
-    target: NDArray[np.float64],
-    preprocess: str = "raw",
+    wavelength: Floats, spectra: Floats, target: Floats, preprocess: str = "raw"
 ) -> Search:
     space = Space.of(Preprocessing(preprocess), Bands.arrange(wavelength)[0], spectra)
     return Search([space], _TRIPLES, target[None], top=5)
 
 
-def _simulated(samples: int, bands: int, preprocess: str = "raw", bits: int = 0) -> Search:
+def quantised(spectra: Floats, bits: int) -> Floats:
+    """As a sensor would record them, whose range ends at 1 or at their brightest value."""
+    step = max(np.nanmax(spectra), 1.0) / (2**bits - 1)
+    return np.asarray(np.round(spectra / step) * step)
+
+
+def simulated(samples: int, bands: int, preprocess: str = "raw", bits: int = 0) -> Search:
     wavelength, spectra, target = sample_spectra(samples, bands, _SEED)
-    if bits:
-        spectra = np.round(spectra * (2**bits - 1)) / (2**bits - 1)
+    spectra = quantised(spectra, bits) if bits else spectra
     return triple_search(wavelength, spectra, target, preprocess)
 
 
 def cases(cores: int) -> Iterator[Callable[[], Measurement]]:
-    one = Runner(1)
+    """Each search takes about a second. Smaller ones are slower for each candidate, not faster."""
 
-    def series(axis: str, position: int, case: str, search: Search, runner: Runner) -> Measurement:
-        return replace(measure(case, search, runner), axis=axis, position=position)
+    @cache  # The series cross, and a point that two share is timed once.
+    def timed(samples: int, bands: int, workers: int) -> Measurement:
+        case = f"{samples} samples, {bands} bands" + f", {workers} workers" * (workers > 1)
+        return measure(case, simulated(samples, bands), Runner(workers))
 
-    for samples in (30, 63, 125, 250, 679, 1000):
-        bands = 150 if samples < 250 else 80
-        case = f"{samples} samples, {bands} bands"
-        yield partial(series, "samples", samples, case, _simulated(samples, bands), one)
-    for bands in (42, 100, 250):
-        yield partial(
-            series, "bands", bands, f"63 samples, {bands} bands", _simulated(63, bands), one
-        )
+    def point(axis: str, **size: int) -> Measurement:
+        measured = timed(size["samples"], size["bands"], size.get("workers", 1))
+        return replace(measured, axis=axis, position=size[axis])
+
+    for samples, bands in ((30, 150), (63, 150), (125, 100), (250, 80), (679, 60), (1000, 60)):
+        yield partial(point, "samples", samples=samples, bands=bands)
+    for bands in (42, 100, 150, 200):
+        yield partial(point, "bands", samples=63, bands=bands)
     for workers in sorted({min(2**power, cores) for power in range(cores.bit_length() + 1)}):
-        search = _simulated(63, min(round(200 * max(workers / 2, 1) ** (1 / 3)), 500))
-        yield partial(
-            series, "workers", workers, f"63 samples, {workers} workers", search, Runner(workers)
-        )
-    yield partial(measure, "63 samples, 12-bit", _simulated(63, 150, bits=12), one)
-    yield partial(measure, "63 samples, derivative", _simulated(63, 150, "derivative"), one)
-    yield partial(measure, "1000 samples, 12-bit", _simulated(1000, 80, bits=12), one)
-    yield partial(measure, "1000 samples, derivative", _simulated(1000, 80, "derivative"), one)
-    shuffled = replace(_simulated(63, 100), permutations=199)
+        bands = min(round(200 * max(workers / 2, 1) ** (1 / 3)), 500)
+        yield partial(point, "workers", samples=63, bands=bands, workers=workers)
+    one = Runner(1)
+    for samples, bands in ((63, 150), (1000, 60)):
+        name = f"{samples} samples"
+        yield partial(measure, f"{name}, 12-bit", simulated(samples, bands, bits=12), one)
+        yield partial(measure, f"{name}, derivative", simulated(samples, bands, "derivative"), one)
+    shuffled = replace(simulated(63, 80), permutations=199)
     yield partial(measure, "63 samples, 199 permutations (peer: none)", shuffled, one)

@@ -12,11 +12,12 @@ import psutil
 from llvmlite.binding import get_host_cpu_name
 
 _REPEATS = 3
+_LONG_SECONDS = 1.25
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Throughput beside a peer's, on the same input, in the same run, for one thread of each."""
+    """Throughput beside that of one thread of a peer, on the same input, in the same run."""
 
     benchmark: str
     case: str
@@ -34,9 +35,14 @@ class Measurement:
 
 
 def best_seconds(*calls: Callable[[], Any], repeats: int = _REPEATS) -> list[float]:
-    """The shortest time of each call. They take turns, so that a busy moment falls on all alike."""
+    """The shortest time of each call. They take turns, so that a busy moment falls on all alike.
+
+    Long calls even out their own noise, and get as few as two turns.
+    """
     best = [float("inf")] * len(calls)
-    for _ in range(repeats):
+    for turn in range(repeats):
+        if turn >= 2 and sum(best) > _LONG_SECONDS:
+            break
         for number, call in enumerate(calls):
             began = time.perf_counter()
             call()

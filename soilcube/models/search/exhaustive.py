@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,10 @@ from soilcube.models.search.indices import Index
 FEWEST_SAMPLES = 4
 _TASK_SECONDS = 0.15
 _MOST_TASKS = 2000
-_WIDENING = 16
+_RESULT_BYTES = 16 << 20
+"""What the shares of one preprocessing and index may hand back between them."""
+_POOL_FOR_EACH_WINNER = 256
+_LARGEST_POOL = 4096
 
 
 class Space(NamedTuple):
@@ -102,53 +106,83 @@ class Search:
             nanoseconds = 3 * nanoseconds * self.ranked + 0.9 + 0.012 * columns
         return float(nanoseconds * samples * 1e-9)
 
+    @property
+    def _pool(self) -> int:
+        """How many candidates a pass keeps. Most of the best are neighbours of a better one."""
+        spare = min(self.top * _POOL_FOR_EACH_WINNER, _LARGEST_POOL) if self.separation else 0
+        return max(self.top, spare)
+
     def run(self, mapper: Mapper = in_turn) -> list[Outcome]:
         """One outcome for each target. No result depends on `mapper`."""
-        return self._run(mapper, self.top * (_WIDENING**2 if self.separation else 1))
+        found = self._scan(mapper)
+        peaks = np.zeros(len(self.targets) * self.permutations)
+        for share in chain.from_iterable(found):
+            np.maximum(peaks, share.peaks, out=peaks)
+        outcomes = [Outcome([], chance) for chance in peaks.reshape(-1, len(self.targets)).T]
+        for (space, index), shares in zip(self.parts, found, strict=True):
+            for target, outcome in enumerate(outcomes):
+                outcome.winners.extend(self._winners(space, index, target, shares, mapper))
+        return outcomes
 
-    def _run(self, mapper: Mapper, pool: int) -> list[Outcome]:
+    def _scan(self, mapper: Mapper, barred: NDArray[np.bool_] | None = None) -> list[list[Found]]:
+        """One pass over every candidate. Gives what each share of each part found."""
         count, samples = self.targets.shape
         scores = target_scores(self.targets, self.ranked)
         generator = np.random.default_rng(self.seed)
         shuffles = [scores[:, generator.permutation(samples)] for _ in range(self.permutations)]
         columns = np.concatenate([scores, *shuffles])
 
-        parts = self.parts
-        shares = [self._shares(*part) for part in parts]
+        shares = [self._shares(*part) for part in self.parts]
         tasks = [(part, (n, of)) for part, of in enumerate(shares) for n in range(of)]
-        work = [(index.formula, space.spectra) for space, index in parts]
-        found = mapper(partial(_search_share, work, columns, self.ranked, count, pool), tasks)
+        work = [(index.formula, space.spectra) for space, index in self.parts]
+        task = partial(_search_share, work, columns, self.ranked, count, self._pool, barred)
+        found = iter(mapper(task, tasks))
+        return [list(islice(found, of)) for of in shares]
 
-        peaks = np.zeros(count * self.permutations)
-        for share in found:
-            np.maximum(peaks, share.peaks, out=peaks)
-        outcomes = [Outcome([], chance) for chance in peaks.reshape(-1, count).T]
-        for (space, index), stop, length in zip(parts, np.cumsum(shares), shares, strict=True):
-            for target, outcome in enumerate(outcomes):
-                r, bands = _best(found[stop - length : stop], target, pool)
-                wavelengths = space.wavelength[bands[:, : index.formula.arity]]
-                chosen = _apart(wavelengths, self.separation, self.top)
-                if len(chosen) < self.top and len(r) == pool:
-                    # The pool held only neighbours of the winners so far.
-                    narrowed = replace(self, spaces=[space], indices=[index], permutations=0)
-                    narrowed = replace(narrowed, targets=self.targets[[target]])
-                    outcome.winners.extend(narrowed._run(mapper, pool * _WIDENING)[0].winners)
-                    continue
-                for row in chosen:
-                    feature = Feature(space.preprocessing, index, tuple(wavelengths[row].tolist()))
-                    outcome.winners.append(Winner(feature, float(r[row])))
-        return outcomes
+    def _winners(
+        self, space: Space, index: Index, target: int, shares: list[Found], mapper: Mapper
+    ) -> list[Winner]:
+        def winner(r: float, bands: NDArray[np.int64]) -> Winner:
+            wavelengths = space.wavelength[bands[: index.formula.arity]].tolist()
+            return Winner(Feature(space.preprocessing, index, tuple(wavelengths)), float(r))
+
+        r, bands = _best(shares, target, self._pool)
+        if not self.separation:
+            return list(map(winner, r, bands))
+        alone = replace(
+            self, spaces=[space], indices=[index], targets=self.targets[[target]], permutations=0
+        )
+        winners, barred = [], []
+        while True:
+            free = np.ones(len(r), np.bool_)
+            while free.any():
+                row = free.argmax()
+                winners.append(winner(r[row], bands[row]))
+                if len(winners) == self.top:
+                    return winners
+                distances = np.abs(space.wavelength[:, None] - space.wavelength[bands[row]])
+                barred.append(distances.min(axis=1) <= self.separation)
+                free &= ~barred[-1][bands].all(axis=1)
+            if len(r) < self._pool:
+                return winners
+            # The pool held only neighbours of the winners so far: fill it again without them.
+            r, bands = _best(alone._scan(mapper, np.array(barred))[0], 0, self._pool)
 
     def _shares(self, space: Space, index: Index) -> int:
         seconds = _candidates(space, index) * self._seconds_each
         pairs = len(space.wavelength) ** (index.formula.arity - 1)
-        return int(np.clip(seconds / _TASK_SECONDS, 1, min(_MOST_TASKS, pairs)))
+        share_bytes = 8 * len(self.targets) * (4 * self._pool + self.permutations)
+        most = min(_MOST_TASKS, pairs, _RESULT_BYTES // share_bytes)
+        return max(1, min(int(seconds / _TASK_SECONDS), most))
 
 
 def target_scores(targets: NDArray[np.float64], ranked: bool) -> NDArray[np.float64]:
     """Each row centred; for Spearman's r, as twice its average ranks, which are whole numbers."""
     if not ranked:
-        return np.asarray(targets - targets.mean(axis=1, keepdims=True))
+        # Scaling by a power of two is exact, and keeps sums of squares in range.
+        scaled = np.ldexp(targets, -np.frexp(np.ptp(targets, axis=1, keepdims=True))[1])
+        scaled -= scaled[:, :1].copy()
+        return np.asarray(scaled - scaled.mean(axis=1, keepdims=True))
     scores = np.empty(targets.shape)
     for row, values in zip(scores, targets, strict=True):
         _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -166,11 +200,12 @@ def _search_share(
     ranked: bool,
     kept: int,
     top: int,
+    barred: NDArray[np.bool_] | None,
     task: tuple[int, tuple[int, int]],
 ) -> Found:
     formula, spectra = work[task[0]]
     top = min(top, formula.candidates(len(spectra)))
-    return search(formula, spectra, columns, ranked, kept, top, task[1])
+    return search(formula, spectra, columns, ranked, kept, top, task[1], barred)
 
 
 def _best(
@@ -182,16 +217,3 @@ def _best(
     order = np.lexsort((*bands.T[::-1], -np.abs(r)))
     order = order[np.isfinite(r[order])][:top]
     return r[order], bands[order]
-
-
-def _apart(wavelengths: NDArray[np.float64], separation: float, top: int) -> list[int]:
-    """The first `top` rows that are not neighbours of an earlier choice."""
-    if not separation:
-        return list(range(min(top, len(wavelengths))))
-    chosen: list[int] = []
-    free = np.ones(len(wavelengths), np.bool_)
-    while len(chosen) < top and free.any():
-        chosen.append(int(free.argmax()))
-        nearest = np.abs(wavelengths[:, :, None] - wavelengths[chosen[-1]]).min(axis=2)
-        free &= (nearest > separation).any(axis=1)
-    return chosen

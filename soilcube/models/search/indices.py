@@ -100,4 +100,4 @@ def choose_indices(names: Sequence[str] = (), formulas: Sequence[str] = ()) -> l
         compact = "".join(text.split())
         _parse(text, functions=(), fewest_bands=2)
         chosen.append(Index(f"({compact})" if compact.startswith(("+", "-")) else compact, text))
-    return list(dict.fromkeys(chosen or INDICES.values()))
+    return list({index.name: index for index in chosen or INDICES.values()}.values())
