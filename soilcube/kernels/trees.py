@@ -63,33 +63,42 @@ def lay_out(
     used = np.unique(keys[~is_leaf])
     # The row after the features' holds infinity, which sends every pixel right.
     row = np.where(is_leaf, len(used), np.searchsorted(used, keys)) * _ROW
-    below = np.where(is_leaf[:, None], np.arange(len(children))[:, None], children)
-    depths, starts, nodes, lefts, size = [], [], [], [], 0
-    for root in roots:
-        levels = [np.array([root])]
-        while not is_leaf[levels[-1]].all():
-            levels.append(children[levels[-1][~is_leaf[levels[-1]]]].ravel())
-        depth = max(len(levels) - 1, 1)
-        if depth <= _DEEPEST_UNROLLED:
-            levels = levels[:1]
-            for _ in range(depth):
-                levels.append(below[levels[-1]].ravel())
-        order = np.concatenate(levels)
-        splits = ~is_leaf[order]
-        lefts.append(np.where(splits, 2 * np.cumsum(splits), np.arange(len(order))) - 1)
-        nodes.append(order)
-        depths.append(depth)
-        starts.append(size)
-        size += len(order)
-    flat = np.concatenate(nodes)
+    depths = _depths(roots, children)
+    nodes, trees = _level_order(roots, children, depths)
+    starts = np.searchsorted(trees, np.arange(len(roots)))
+    splits, first = ~is_leaf[nodes], starts[trees]
+    earlier = np.cumsum(splits) - splits
+    lefts = np.where(splits, 2 * (earlier - earlier[first]) + 1, np.arange(len(nodes)) - first - 1)
     return Forest(
-        np.array(depths),
-        np.array(starts),
-        row[flat].astype(np.int32),
-        number[flat],
-        np.concatenate(lefts).astype(np.int32),
-        used,
+        depths, starts, row[nodes].astype(np.int32), number[nodes], lefts.astype(np.int32), used
     )
+
+
+def _depths(roots: NDArray[np.int32], children: NDArray[np.int32]) -> NDArray[np.int64]:
+    """A lone leaf counts as a tree of depth 1."""
+    depths = np.ones(len(roots), np.int64)
+    nodes, trees, depth = roots, np.arange(len(roots)), 0
+    while (splits := children[nodes, 0] >= 0).any():
+        nodes, trees, depth = children[nodes[splits]].ravel(), trees[splits].repeat(2), depth + 1
+        depths[trees] = depth
+    return depths
+
+
+def _level_order(
+    roots: NDArray[np.int32], children: NDArray[np.int32], depths: NDArray[np.int64]
+) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+    """Nodes by tree and then by level, and the tree of each. Leaves repeat to fill shallow ones."""
+    levels = [(roots, np.arange(len(roots)))]
+    for depth in range(depths.max()):
+        nodes, trees = levels[-1]
+        padded = (depth < depths) & (depths <= _DEEPEST_UNROLLED)
+        grows = (children[nodes, 0] >= 0) | padded[trees]
+        below = children[nodes[grows]]
+        below = np.where(below[:, :1] < 0, nodes[grows, None], below)
+        levels.append((below.ravel(), trees[grows].repeat(2)))
+    nodes, trees = map(np.concatenate, zip(*levels, strict=True))
+    order = np.argsort(trees, kind="stable")
+    return nodes[order], trees[order]
 
 
 @instruction

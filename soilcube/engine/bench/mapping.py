@@ -1,4 +1,4 @@
-"""The kernels that make a map, beside SciPy and XGBoost."""
+"""The kernels that make a map, beside SciPy, XGBoost and scikit-learn."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +11,7 @@ from soilcube.bands import Bands
 from soilcube.engine.bench.timing import Measurement, best_seconds
 from soilcube.engine.simulation import sample_spectra
 from soilcube.kernels.decoding import Pixels
-from soilcube.models.methods.boosting import flatten
+from soilcube.models.methods import boosting, forest
 from soilcube.models.preprocessing import Preprocessing, Transform
 
 PIXELS = 256 * 256
@@ -44,18 +44,33 @@ def _filter(name: str) -> Measurement:
     return compare("filters", f"{name}, 150 bands", ours, "SciPy savgol_filter", theirs)
 
 
-def _trees(count: int, depth: int) -> Measurement:
-    import xgboost
-
+def _tree_table() -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float64]]:
+    """Features as (feature, pixel) and (pixel, feature), and a target for the first pixels."""
     generator = np.random.default_rng(_SEED)
     features = generator.standard_normal((12, PIXELS), np.float32)
     by_pixel = np.ascontiguousarray(features.T)
-    rows = by_pixel[:1000]
-    target = np.sin(rows).sum(axis=1) + generator.standard_normal(len(rows))
+    return features, by_pixel, np.sin(by_pixel[:1000]).sum(axis=1) + generator.standard_normal(1000)
+
+
+def _full_trees() -> Measurement:
+    features, by_pixel, target = _tree_table()
+    grown = forest.grow_forest(features[:, : len(target)], target, {}, _SEED)
+    ours, theirs = (
+        partial(forest.flatten(grown).predict, features),
+        partial(grown.predict, by_pixel),
+    )
+    return compare("trees", f"{forest.TREES} full trees", ours, "scikit-learn predict", theirs)
+
+
+def _trees(count: int, depth: int) -> Measurement:
+    import xgboost
+
+    features, by_pixel, target = _tree_table()
+    rows = by_pixel[: len(target)]
     parameters = {"max_depth": depth, "eta": 0.03, "nthread": 1}
     booster = xgboost.train(parameters, xgboost.DMatrix(rows, target, nthread=1), count)
     ours, theirs = (
-        partial(flatten(booster).predict, features),
+        partial(boosting.flatten(booster).predict, features),
         partial(booster.inplace_predict, by_pixel),
     )
     return compare(
@@ -69,3 +84,4 @@ def filter_cases(cores: int) -> Iterator[Callable[[], Measurement]]:
 
 def tree_cases(cores: int) -> Iterator[Callable[[], Measurement]]:
     yield from (partial(_trees, *size) for size in ((135, 3), (500, 6)))
+    yield _full_trees

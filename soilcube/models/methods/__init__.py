@@ -8,6 +8,12 @@ from soilcube.models.training import Method
 # Each is loaded when it is chosen, since trainers are slow to import.
 METHODS = {
     "xgboost": "index_trees.XGBOOST",
+    "single-band": "single_band.SINGLE_BAND",
+    "multiple": "multiple.MULTIPLE",
+    "random-forest": "band_trees.RANDOM_FOREST",
+    "lightgbm": "band_trees.LIGHTGBM",
+    "xgboost-bands": "band_trees.XGBOOST",
+    "network": "network.NETWORK",
 }
 DEFAULT_METHOD = "xgboost"
 

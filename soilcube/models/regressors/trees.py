@@ -24,6 +24,14 @@ class Tree(NamedTuple):
     missing_left: ArrayLike
 
 
+def just_above(thresholds: ArrayLike) -> NDArray[np.float32]:
+    """Numbers for which a float32's `x < number` means `x <= threshold`, in float64."""
+    largest = np.nextafter(np.finfo(np.float32).max, np.float32(0))
+    exact = np.clip(np.asarray(thresholds, np.float64), -largest, largest)
+    nearest = exact.astype(np.float32)
+    return np.where(nearest > exact, nearest, np.nextafter(nearest, np.float32(np.inf)))
+
+
 @dataclass(frozen=True, eq=False)
 class TreeEnsemble(Regressor):
     """`base` plus a leaf of each tree. A feature goes left when it is under a node's `number`."""

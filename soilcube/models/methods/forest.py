@@ -1,0 +1,96 @@
+"""scikit-learn's random forest, trained and turned into the flat form of trees."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soilcube.errors import InputError
+from soilcube.models.methods.greedy import Trial
+from soilcube.models.regressors.trees import Tree, TreeEnsemble, just_above
+
+TREES = 200
+_QUICK_TREES = 16
+# Band selection has an option of its own called max_features.
+_ALIASES = {"split_features": "max_features"}
+
+
+def _unfitted(parameters: Mapping[str, Any], seed: int) -> Any:
+    from sklearn.ensemble import RandomForestRegressor
+
+    chosen = {"n_estimators": TREES, "random_state": seed}
+    chosen |= {_ALIASES.get(name, name): value for name, value in parameters.items()}
+    return RandomForestRegressor(**chosen | {"n_jobs": 1})
+
+
+def grow_forest(
+    features: NDArray[np.float32],
+    target: NDArray[np.float64],
+    parameters: Mapping[str, Any],
+    seed: int,
+) -> Any:
+    """A `RandomForestRegressor` fitted to (feature, sample) values."""
+    return _unfitted(parameters, seed).fit(features.T, target)
+
+
+def flatten(forest: Any) -> TreeEnsemble:
+    grown = [estimator.tree_ for estimator in forest.estimators_]
+    # Leaves are added in float32, which loses least when they are small.
+    base = float(np.float32(grown[0].value[0, 0, 0]))
+
+    def flat(tree: Any) -> Tree:
+        leaves = (tree.value[:, 0, 0] - base) / len(grown)
+        number = np.where(tree.children_left < 0, leaves, just_above(tree.threshold))
+        return Tree(
+            tree.children_left, tree.children_right, tree.feature, number, tree.missing_go_to_left
+        )
+
+    return TreeEnsemble.of(base, [flat(tree) for tree in grown])
+
+
+def fit_forest(
+    features: NDArray[np.float32],
+    target: NDArray[np.float64],
+    parameters: Mapping[str, Any],
+    seed: int,
+) -> tuple[TreeEnsemble, NDArray[np.float64]]:
+    """Trees for (feature, sample) values, and each feature's share of the gain."""
+    forest = grow_forest(features, target, parameters, seed)
+    return flatten(forest), forest.feature_importances_
+
+
+def try_forest(trial: Trial) -> NDArray[np.float64]:
+    if not trial.quick:
+        forest = grow_forest(trial.features, trial.target, trial.parameters, trial.seed)
+        return np.asarray(forest.predict(trial.unseen.T))
+
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeRegressor
+
+    # The forest's class takes several times longer to set up a small tree than to grow it.
+    forest, generator = _unfitted(trial.parameters, trial.seed), np.random.RandomState(trial.seed)
+    shared = {name: getattr(forest, name) for name in forest.estimator_params}
+    tree = DecisionTreeRegressor(**shared | {"random_state": generator})
+    seen, unseen = np.asfortranarray(trial.features.T), np.ascontiguousarray(trial.unseen.T)
+    count, total = len(seen), np.zeros(len(unseen))
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        for drawn in generator.randint(count, size=(_QUICK_TREES, count)):
+            weights = np.bincount(drawn, minlength=count).astype(np.float64)
+            tree.fit(seen, trial.target, weights, check_input=False)
+            total += tree.tree_.predict(unseen).ravel()
+    return total / _QUICK_TREES
+
+
+def check_parameters(parameters: Mapping[str, Any]) -> None:
+    """Try parameters on a toy table, so that a mistake is reported before the search."""
+    if not parameters:
+        return
+    features = np.linspace(0.1, 0.9, 40, dtype=np.float32)[None]
+    try:
+        grow_forest(features, features[0].astype(np.float64), parameters, 0)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The random forest cannot use --set {dict(parameters)}: {str(error).rstrip('.')}. Use "
+            "the names and values of scikit-learn's RandomForestRegressor, such as max_depth=8."
+        ) from error
