@@ -89,9 +89,12 @@ def test_several_blocks_of_bands(name, bands):
     assert_exact(name, *table(0, bands, 30), top=10)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_equal_r_from_unlike_ties_goes_to_the_lowest_bands(seed):
-    assert_exact("abi2", *table(seed, 12, 7 + seed, "few values", "tied"), top=2000)
+def test_equal_r_from_unlike_sums_is_a_tie():
+    # Here product / sqrt(squares) would round two equal fractions differently.
+    spectra, target = table(15, 9, 9, "mostly equal", "tied")
+    r = found(search_of(["abi2"], spectra, target, top=2000).run()[0])[1]
+    assert len(set(np.abs(r))) == len(set(np.abs(r).round(12)))
+    assert_exact("abi2", spectra, target, top=2000)
 
 
 @pytest.mark.parametrize("name", STUDY)
