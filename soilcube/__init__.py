@@ -10,6 +10,7 @@ _HOMES = {
     "InputError": "errors",
     "Model": "models.model",
     "bench": "engine.bench",
+    "compare": "engine.compare",
     "demo": "engine.demo",
     "extract": "engine.extract",
     "info": "engine.info",
@@ -21,10 +22,12 @@ _HOMES = {
     "search": "engine.search",
     "train": "engine.train",
     "transform": "engine.ingest",
+    "water": "engine.water",
 }
 
 if TYPE_CHECKING:
     from soilcube.engine.bench import bench as bench
+    from soilcube.engine.compare import compare as compare
     from soilcube.engine.demo import demo as demo
     from soilcube.engine.extract import extract as extract
     from soilcube.engine.info import info as info
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from soilcube.engine.run import run as run
     from soilcube.engine.search import search as search
     from soilcube.engine.train import train as train
+    from soilcube.engine.water import water as water
     from soilcube.errors import InputError as InputError
     from soilcube.models.model import Model as Model
     from soilcube.models.storage import load_model as load_model

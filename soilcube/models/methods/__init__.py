@@ -7,7 +7,11 @@ from soilcube.models.training import Method
 
 # Each is loaded when it is chosen, since trainers are slow to import.
 METHODS = {
+    "auto": "whole_spectrum.AUTO",
+    "plsr": "whole_spectrum.PLSR",
+    "kernel": "whole_spectrum.KERNEL",
     "xgboost": "index_trees.XGBOOST",
+    "nrbo-xgboost": "tuned_trees.NRBO_XGBOOST",
     "single-band": "single_band.SINGLE_BAND",
     "multiple": "multiple.MULTIPLE",
     "random-forest": "band_trees.RANDOM_FOREST",
@@ -15,7 +19,7 @@ METHODS = {
     "xgboost-bands": "band_trees.XGBOOST",
     "network": "network.NETWORK",
 }
-DEFAULT_METHOD = "xgboost"
+DEFAULT_METHOD = "auto"
 
 
 def choose_method(name: str) -> Method:

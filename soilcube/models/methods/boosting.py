@@ -20,14 +20,21 @@ DEFAULTS: dict[str, Any] = {
     "subsample": 0.7,
     "tree_method": "exact",
 }
+# The copper study leaves XGBoost as it comes, but for what it tunes.
+STUDY_DEFAULTS = {"n_estimators": 100, "learning_rate": 0.3, "max_depth": 6, "subsample": 1.0}
 _ALIASES = {"eta": "learning_rate", "num_boost_round": "n_estimators", "random_state": "seed"}
+
+
+def standard_names(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """XGBoost has two names for some parameters. This gives each under one."""
+    return {_ALIASES.get(name, name): value for name, value in parameters.items()}
 
 
 def booster_parameters(parameters: Mapping[str, Any], seed: int) -> tuple[dict[str, Any], int]:
     """The arguments of `xgboost.train`: parameters, and the number of rounds."""
-    chosen = {"seed": seed} | DEFAULTS | {_ALIASES.get(k, k): v for k, v in parameters.items()}
+    chosen = {"seed": seed} | DEFAULTS | standard_names(parameters)
     rounds = chosen.pop("n_estimators")
-    if not isinstance(rounds, int) or rounds < 1:
+    if type(rounds) is not int or rounds < 1:
         raise InputError(f"n_estimators is {rounds!r}. Give a whole number, 1 or more.")
     chosen.pop("n_jobs", None)
     return chosen | {"nthread": 1, "validate_parameters": True}, rounds

@@ -1,0 +1,135 @@
+"""The copper study's method in full: VISSA, the index search on its bands, then tuned XGBoost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+from soilcube.errors import InputError
+from soilcube.models.features import Feature, features_of
+from soilcube.models.methods import boosting, index_trees
+from soilcube.models.parallel import Mapper
+from soilcube.models.search.exhaustive import Space, Winner
+from soilcube.models.selection import vissa
+from soilcube.models.training import Fit, Member, Method, Settings, Training
+from soilcube.models.tuning import nrbo
+from soilcube.models.tuning.boosters import GRID, STALL, STUDY_GRID, BoosterScorer, Tuner
+
+_LIMITS = {
+    "submodels": (vissa.ONE_KEPT_IN, 100_000),
+    "components": (1, 100),
+    "population": (2, 10_000),
+    "generations": (1, 10_000),
+    "patience": (1, 10_000),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The method's own names for `--set`. Any other name is XGBoost's."""
+
+    submodels: int = vissa.SUBMODELS
+    components: int = vissa.COMPONENTS
+    population: int = nrbo.POPULATION
+    generations: int = nrbo.GENERATIONS
+    patience: int | None = nrbo.PATIENCE
+
+
+_STUDY = Options(submodels=vissa.PUBLISHED_SUBMODELS, patience=None)
+
+
+def split_options(settings: Settings) -> tuple[Options, Settings]:
+    """The method's own options, and settings that hold only XGBoost's parameters."""
+    own, others = _split(settings.parameters)
+    options = replace(_STUDY if settings.study else Options(), **own)
+    return options, replace(settings, parameters=others)
+
+
+def _split(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    others = dict(parameters)
+    return {name: others.pop(name) for name in _LIMITS if name in others}, others
+
+
+def check_parameters(parameters: Mapping[str, Any]) -> None:
+    own, others = _split(parameters)
+    for name, value in own.items():
+        least, most = _LIMITS[name]
+        if type(value) is not int or not least <= value <= most:
+            raise InputError(
+                f"--set {name} is {value!r}. Give a whole number, {least} to {most:,}."
+            )
+    boosting.check_parameters(others)
+
+
+def selected_indices(
+    training: Training, settings: Settings, options: Options, mapper: Mapper
+) -> tuple[list[Winner], dict[str, Any]]:
+    """The winner of each preprocessing and index among VISSA's bands, and a report."""
+    spaces, notes = index_trees.search_spaces(training, settings)
+    fewest = max(index.formula.arity for index in settings.indices)
+    selector = vissa.Vissa(options.submodels, options.components, fewest, settings.seed)
+    narrowed = mapper(partial(_narrow, selector, training), spaces)
+    winners = index_trees.best_indices(narrowed, training, settings, mapper)
+    return winners, {
+        "vissa_bands": {each.preprocessing.name: each.wavelength.tolist() for each in narrowed},
+        "training_r": index_trees.correlations(winners),
+        "notes": notes,
+        "summary": [
+            f"VISSA kept {len(kept.wavelength)} of {len(whole.wavelength)} "
+            f"{whole.preprocessing.name} bands."
+            for kept, whole in zip(narrowed, spaces, strict=True)
+        ],
+    }
+
+
+def _narrow(selector: vissa.Vissa, training: Training, space: Space) -> Space:
+    if len(space.wavelength) <= selector.fewest:
+        return space
+    return space.only(selector.select(space.spectra, training.target, training.groups).bands)
+
+
+def tuned_trees(
+    features: tuple[Feature, ...],
+    training: Training,
+    settings: Settings,
+    options: Options,
+    mapper: Mapper,
+) -> tuple[Member, dict[str, Any]]:
+    """XGBoost with whatever `settings` leave open tuned, and a report of the tuning."""
+    given = boosting.standard_names(settings.parameters)
+    whole = STUDY_GRID if settings.study else GRID
+    grid = {name: values for name, values in whole.items() if name not in given}
+    if not grid:
+        return index_trees.plain_trees(features, training, settings), {"chosen": {}}
+    scorer = BoosterScorer(
+        features_of(features, training.bands, training.spectra),
+        training.target,
+        training.folds(settings.seed),
+        settings.seed,
+        grid.get("n_estimators", ()),
+        STALL if "n_estimators" in grid and not settings.study else None,
+    )
+    report = Tuner(scorer, index_trees.trainer_parameters(settings), grid).run(
+        mapper,
+        population=options.population,
+        generations=options.generations,
+        patience=options.patience,
+        seed=settings.seed,
+    )
+    tuned = replace(settings, parameters=given | report["chosen"])
+    return index_trees.plain_trees(features, training, tuned), report
+
+
+def fit_tuned_trees(training: Training, settings: Settings, mapper: Mapper) -> Fit:
+    options, settings = split_options(settings)
+    winners, report = selected_indices(training, settings, options, mapper)
+    features = tuple(winner.feature for winner in winners)
+    member, tuning = tuned_trees(features, training, settings, options, mapper)
+    if chosen := ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items()):
+        report["summary"].append(f"NRBO chose {chosen} in {tuning['trials']} trials.")
+    return Fit((member,), report | {"tuning": tuning, "options": asdict(options)})
+
+
+NRBO_XGBOOST = Method(fit_tuned_trees, ("derivative",), check_parameters)
