@@ -1,6 +1,7 @@
 """The command line: it parses, calls one verb and prints."""
 
 import errno
+import io
 import logging
 import sys
 
@@ -13,8 +14,11 @@ _PATH_MISTAKES = (errno.EACCES, errno.EISDIR, errno.ENAMETOOLONG, errno.ENOTDIR,
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe's encoding may lack "²", or a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("soilcube")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    handler, level = logging.StreamHandler(sys.stderr), log.level
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="soilcube")
@@ -29,3 +33,6 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         log.error("Error: %s. Free some space, and the same command carries on.", error.strerror)
         sys.exit(1)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.errors import InputError
 from soilcube.kernels.decoding import Pixels, blank_pixels, decode
 from soilcube.provenance import Record
 from soilcube.tiles.band_metadata import Overrides
@@ -59,6 +58,8 @@ class Source:
         stated = {
             name: value for name, value in asdict(self.overrides).items() if value not in (None, ())
         }
+        if not np.isfinite(stated.get("nodata", 0)):
+            stated["nodata"] = str(stated["nodata"])  # JSON has no such number.
         known = {
             "acquired": cube.acquired,
             "assumed": list(cube.assumed),
@@ -76,14 +77,13 @@ class Source:
 def open_source(cubes: Cubes, source_options: SourceOptions) -> Source:
     if unknown := set(source_options) - set(SourceOptions.__annotations__):
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    scale = source_options.get("scale")
-    if scale is not None and not 0 < scale < np.inf:
-        raise InputError(f"--scale is {scale:g}. Give a positive multiplier, such as 0.0001.")
+    # Equal options must give one fingerprint, whichever types they come in.
+    nodata, crs = source_options.get("nodata"), source_options.get("source_crs")
     overrides = Overrides(
         options.wavelength_list(source_options.get("wavelengths")),
-        scale,
-        source_options.get("nodata"),
-        source_options.get("source_crs"),
+        options.scale(source_options.get("scale")),
+        None if nodata is None else float(nodata),
+        None if crs is None else str(crs),
         options.ranges(source_options.get("bad_bands"), "--bad-bands"),
     )
     parts: dict[object, Cube] = {}
@@ -103,7 +103,7 @@ def choose_tile(cube: Cube, tile: int | None) -> int:
     """The side of a tile: the user's, or the stored one, or one that keeps memory in bounds."""
     if tile is not None:
         options.at_least(tile, 1, "--tile")
-        return tile
+        return int(tile)
     side = _TILE
     while side * side * len(cube.bands) > _MOST_VALUES_IN_A_TILE:
         side //= 2

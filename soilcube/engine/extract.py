@@ -66,6 +66,8 @@ def extract(
     source.announce()
     if radius and source.cube.grid.crs is None:
         _log.warning("%s has no CRS, so --radius is in its own units.", source.cube.name)
+    if not isinstance(samples, str | os.PathLike | pd.DataFrame):
+        raise InputError(f"Samples are a path or a DataFrame, not {type(samples).__name__}.")
     given = Path(samples).expanduser() if isinstance(samples, str | os.PathLike) else samples
     located = read_samples(given, crs, source.cube.grid.crs)
     for sentence in located.assumed:

@@ -11,6 +11,7 @@ from soilcube.models.model import Model
 _log = logging.getLogger(__name__)
 # Percent against fractions is a factor of 100. Dark ground against bright is far less.
 _CHANGE_OF_SCALE = 30
+_SUSPICIOUS_CHANGE = 5
 
 
 def model_identity(model: Model) -> dict[str, str]:
@@ -32,10 +33,14 @@ def check_fit(
         return
     found = np.median(np.nanquantile(sizes, 0.9, axis=1))
     expected = np.median(model.levels[model.blend.inputs])
-    if not found or not expected or 1 / _CHANGE_OF_SCALE < found / expected < _CHANGE_OF_SCALE:
+    if (
+        not found
+        or not expected
+        or (change := max(found / expected, expected / found)) < _SUSPICIOUS_CHANGE
+    ):
         return
     problem = f"Values in {name} are near {found:.3g}, but the model's were near {expected:.3g}."
-    if scale is None:
+    if scale is None and change >= _CHANGE_OF_SCALE:
         raise InputError(
             f"{problem} Pass --scale with the number that stored values must be multiplied by "
             "to match, such as 0.01 for percent or 0.0001."

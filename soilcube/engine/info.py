@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -14,39 +14,53 @@ from soilcube.engine import options
 from soilcube.engine.cubes import Cubes, SourceOptions, open_source, probe
 from soilcube.engine.maps import open_map
 from soilcube.errors import listing
+from soilcube.models.model import Model
 from soilcube.models.storage import DESCRIPTION, load_model
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.grid import Grid
-from soilcube.tiles.sources import TABLE_SUFFIXES, TIFF_SUFFIXES, expand
+from soilcube.tiles.sources import TIFF_SUFFIXES, expand, is_table
 from soilcube.tiles.store import read_header
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 _HIGHEST_REFLECTANCE = 2.0
 
 
-def info(paths: Cubes, **source_options: Unpack[SourceOptions]) -> list[dict[str, Any]]:
+def info(
+    paths: Cubes | pd.DataFrame | Model, **source_options: Unpack[SourceOptions]
+) -> list[dict[str, Any]]:
     """Describe each cube, spectra table, model or map, in a form that JSON holds."""
     found = []
     for given in options.several(paths):
-        if not isinstance(given, str | os.PathLike):
-            found.append(_cube(open_source(given, source_options).cube))
-        elif (Path(given) / DESCRIPTION).is_file():
-            found.append(_model(Path(given)))
+        is_path = isinstance(given, str | os.PathLike)
+        if is_path and (Path(given).expanduser() / DESCRIPTION).is_file():
+            found.append(_model(load_model(given), Path(given).name))
         else:
-            found += [_file(path, source_options) for path in expand(given)]
+            found += [
+                _any(each, source_options) for each in (expand(given) if is_path else [given])
+            ]
     return found
 
 
-def _file(path: Path, source_options: SourceOptions) -> dict[str, Any]:
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        return _table(path)
-    if path.suffix.lower() in TIFF_SUFFIXES:
+def _any(given: Any, source_options: SourceOptions) -> dict[str, Any]:
+    if isinstance(given, Model):
+        return _model(given, "the model")
+    if is_table(given):
+        return _table(given, source_options)
+    return _map(given) if _is_map(given) else _cube(open_source(given, source_options).cube)
+
+
+def _is_map(given: object) -> bool:
+    if not isinstance(given, Path):
+        return "prediction" in getattr(given, "data_vars", ())
+    if given.suffix.lower() in TIFF_SUFFIXES:
         from soilcube.catalogs.cog import stored_record
 
-        is_map = stored_record(path) is not None
-    else:
-        header = read_header(path)
-        is_map = header is not None and header.record.kind == "map"
-    return _map(path) if is_map else _cube(open_source(path, source_options).cube)
+        return stored_record(given) is not None
+    header = read_header(given)
+    return header is not None and header.record.kind == "map"
 
 
 def _cube(cube: Cube) -> dict[str, Any]:
@@ -89,12 +103,12 @@ def _cube(cube: Cube) -> dict[str, Any]:
     }
 
 
-def _table(path: Path) -> dict[str, Any]:
+def _table(given: Path | pd.DataFrame, source_options: SourceOptions) -> dict[str, Any]:
     from soilcube.engine.tables import load_spectra
 
-    table = load_spectra(path)
+    table = load_spectra(given, source_options.get("scale"), source_options.get("bad_bands"))
     return {
-        "name": path.name,
+        "name": table.name,
         "kind": "spectra",
         "rows": len(table.frame),
         "columns": [name for name in table.frame.columns if name not in table.band_columns],
@@ -103,10 +117,9 @@ def _table(path: Path) -> dict[str, Any]:
     }
 
 
-def _model(path: Path) -> dict[str, Any]:
-    model = load_model(path)
+def _model(model: Model, name: str) -> dict[str, Any]:
     return {
-        "name": path.name,
+        "name": name,
         "kind": "model",
         "target": model.target,
         "method": model.method,
@@ -117,11 +130,11 @@ def _model(path: Path) -> dict[str, Any]:
     }
 
 
-def _map(path: Path) -> dict[str, Any]:
-    opened = open_map(path)
+def _map(given: Path | xr.Dataset) -> dict[str, Any]:
+    opened = open_map(given)
     facts = ("target", "units", "method", "acquired", "pixels", "validation")
     return {
-        "name": path.name,
+        "name": opened.name,
         "kind": "map",
         "layers": list(opened.layers),
         **_grid(opened.grid),

@@ -114,7 +114,7 @@ def as_dataset(job: TileJob) -> xr.Dataset:
         chunks=chunks,
         meta=np.empty((0,) * len(shape), layout.encoding.dtype),
     )
-    attrs = layout.layer_attrs(for_zarr=False)
+    attrs = layout.layer_attrs(job.record.details, for_zarr=False)
     variables: dict[str, Any] = {name: tuple(c) for name, c in layout.coordinates().items()}
     variables |= {name: (layout.dims, stack[n], attrs) for n, name in enumerate(layout.layers)}
     own = job.record.to_json() | {"layout": layout.to_json()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,16 +32,24 @@ def write_map(job: TileJob, path: Path, runner: Runner, overwrite: bool) -> Reco
         return _open_store(path).record
     from soilcube.catalogs.cog import stored_record, write_cog
 
-    found = stored_record(path) if path.is_file() else None
+    found = stored_record(path)
     if already_made(path, job.record, found, overwrite) and found:
         _log.info("%s is up to date.", path)
         return found
     # Tiles go to a store first, so that they are written in parallel and survive an interruption.
-    staging = path.with_name(f".{path.name}.{job.record.fingerprint[:8]}.zarr")
-    write_store(job, staging, runner, overwrite=False)
-    staged = _open_store(staging)
-    write_cog(staged, path, threads=1 if runner.client else runner.workers)
-    remove_store(staging, staged.layout)
+    # That store is also the claim on the COG.
+    staging = path.with_name(f".{path.name}.zarr")
+    try:
+        write_store(job, staging, runner, overwrite)
+        staged = _open_store(staging)
+        write_cog(staged, path, threads=1 if runner.client else runner.workers)
+    except InputError:
+        # An equal run may have finished first, and removed the store.
+        if (found := stored_record(path)) and found.fingerprint == job.record.fingerprint:
+            return found
+        raise
+    with suppress(FileNotFoundError):
+        remove_store(staging, staged.layout)
     return staged.record
 
 

@@ -1,7 +1,7 @@
 """Options as users give them, on the command line, in a recipe or in Python."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ def ranges(given: Ranges | None, option: str) -> tuple[tuple[float, float], ...]
     found = []
     for part in [given] if isinstance(given, str) else given or []:
         if not isinstance(part, str):
+            if not isinstance(part, Sized) or len(part) != 2:
+                raise InputError(f"{option} has {part!r}. Give pairs in nm, as in [(400, 1000)].")
             found.append((float(min(part)), float(max(part))))
             continue
         for text in names(part):
@@ -43,6 +45,14 @@ def ranges(given: Ranges | None, option: str) -> tuple[tuple[float, float], ...]
             low, high = sorted((float(match[1]), float(match[2] or match[1])))
             found.append((low, high))
     return tuple(found)
+
+
+def scale(given: float | None) -> float | None:
+    if given is not None and not 0 < given < float("inf"):
+        raise InputError(
+            f"--scale is {given:g}. Give a positive multiplier, such as 0.01 or 0.0001."
+        )
+    return None if given is None else float(given)
 
 
 def at_least(value: float, least: float, option: str) -> None:
@@ -68,7 +78,7 @@ def wavelength_list(given: str | Path | Sequence[float] | None) -> tuple[float, 
     if not isinstance(given, str | Path):
         return tuple(map(float, given))
     try:
-        text = Path(given).read_text(encoding="utf-8-sig")
+        text = Path(given).expanduser().read_text(encoding="utf-8-sig")
         return tuple(map(float, text.replace(",", " ").split()))
     except (OSError, ValueError) as error:
         raise InputError(

@@ -12,11 +12,14 @@ PathLike = str | os.PathLike[str]
 
 def output_path(output: PathLike, *suffixes: str) -> Path:
     path = Path(output).expanduser()
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"The output {path} must end in {' or '.join(suffixes)}. Rename it.")
     if "://" in str(output):
         raise InputError(f"The output {output} is a URL. Give a path on this machine.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"The output {path} must end in {' or '.join(suffixes)}. Rename it.")
+    if suffixes and path.exists() and path.is_dir() != (path.suffix.lower() == ".zarr"):
+        found, needed = ("folder", "file") if path.is_dir() else ("file", "folder")
+        raise InputError(f"{path} is a {found}, and this output is a {needed}. Choose another.")
+    folder = path if path.is_dir() else next(up for up in path.absolute().parents if up.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path} cannot be written: {folder} is not a writable folder.")
     return path
@@ -27,7 +30,7 @@ def check_apart(path: Path, inputs: Iterable[object]) -> None:
     target = path.resolve()
     for source in inputs:
         if isinstance(source, str | os.PathLike):
-            place = Path(source).resolve()
+            place = Path(source).expanduser().resolve()
             if place.is_relative_to(target) or target.is_relative_to(place):
                 raise InputError(
                     f"The output {path} would overwrite the input {source}. Choose another."

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -24,7 +22,7 @@ from soilcube.models.model import LAYERS, Model
 from soilcube.models.storage import load_model
 from soilcube.tiles.grid import Window
 from soilcube.tiles.layout import Layout
-from soilcube.tiles.sources import TABLE_SUFFIXES
+from soilcube.tiles.sources import is_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +63,7 @@ def predict(
     if trained.half_width is None:
         _log.warning("The model was trained with --cv none, so its interval is left empty.")
     inputs = options.several(data)
-    if len(inputs) == 1 and _is_table(inputs[0]):
+    if len(inputs) == 1 and is_table(inputs[0]):
         from soilcube.engine.predict_table import predict_table
 
         return predict_table(trained, inputs[0], output, overwrite, source_options)
@@ -103,10 +101,3 @@ def predict(
         100 * pixels["applicable"] / pixels["valid"],
     )
     return path
-
-
-def _is_table(data: object) -> bool:
-    if isinstance(data, str | os.PathLike):
-        return Path(data).suffix.lower() in TABLE_SUFFIXES
-    # If pandas is not loaded this is no DataFrame, and mapping a cube is spared its import.
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,7 @@ def publish(
     to: PathLike,
     *,
     collection: str | None = None,
-    datetime: str | None = None,
+    datetime: str | date | None = None,
     license: str | None = None,
     overwrite: bool = False,
     workers: int | None = None,
@@ -32,7 +33,7 @@ def publish(
         [open_map(each) for each in given],
         output_path(to),
         collection=collection,
-        when=datetime,
+        when=datetime.isoformat() if isinstance(datetime, date) else datetime,
         license=license,
         overwrite=overwrite,
         threads=local_cores(workers),

@@ -11,7 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    field_validator,
+)
 
 from soilcube.engine.cubes import SourceOptions
 from soilcube.engine.extract import extract
@@ -22,12 +30,23 @@ from soilcube.engine.search import search
 from soilcube.engine.train import train
 from soilcube.errors import InputError
 
-_SET_BY_THE_RUN = ("target", "overwrite", "workers", "scheduler", "heatmaps", "samples")
+# A scale given to `train` alone would not reach the map, so only [ingest] takes one.
+_SET_BY_THE_RUN = ("target", "overwrite", "workers", "scheduler", "heatmaps", "samples", "scale")
 _REQUIRED = ("ingest", "extract")
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_truth_as_a_number(cls, value: Any, field: ValidationInfo) -> Any:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(field.field_name)].annotation is not bool
+        ):
+            raise ValueError("it takes a value, not true or false")
+        return value
 
 
 def _section(name: str, /, **fields: Any) -> type[Section]:
@@ -108,9 +127,18 @@ def _explain(problem: Any) -> str:
     place = f"[{section}] {key}" if inside else f"[{section}]" if section in _SECTIONS else section
     if problem["type"] == "missing":
         return f"{place} is missing. Add it."
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{place} is {problem['input']!r}. Give a file name of letters, digits, - and _."
+    if problem["type"] == "model_type":
+        return f"{section} is {problem['input']!r}. It must be a section, headed {place} once."
     if problem["type"] != "extra_forbidden":
-        return f"{place} is {problem['input']!r}: {problem['msg']}."
+        return f"{place} is {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}."
     known = list((_SECTIONS[section] if inside else _WHOLE).model_fields)
+    homes = [f"in [{name}]" for name, kind in _SECTIONS.items() if key in kind.model_fields]
+    if key in _WHOLE.model_fields and key not in _SECTIONS:
+        homes = ["at the top, before any section"]
+    if homes:
+        return f"{place} is out of place. Put it {' or '.join(homes)}."
     close = difflib.get_close_matches(key, known, 1)
     return f"{place} is unknown. " + (
         f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +75,6 @@ def run(
     predict(model, cube, outputs["map"], **mapping, **heavy)
     if (publishing := steps.get("publish")) is not None:
         catalog = place(publishing.pop("to")) if "to" in publishing else folder / "catalog"
-        if isinstance(publishing.get("datetime"), date):
-            publishing["datetime"] = publishing["datetime"].isoformat()
         outputs["catalog"] = publish(outputs["map"], catalog, **publishing, **common)
     return Run(model, outputs)
 
@@ -87,6 +84,8 @@ def _check_before_starting(plan: Recipe) -> None:
     name, samples, _ = load_samples(plan.steps["extract"]["samples"])
     find_column(samples, plan.target, name)
     for given in (plan.steps.get("search", {}), plan.steps.get("train", {})):
+        for key in {"group", "folds_from"} & set(given):
+            find_column(samples, given[key], name)
         choose_method(given.get("method", DEFAULT_METHOD))
         choose_indices(options.names(given.get("index")), options.texts(given.get("formula")))
         names = options.names(given.get("preprocess"))

@@ -53,8 +53,12 @@ class Runner:
         with threadpool_limits(1), ThreadPoolExecutor(self.workers) as pool, reporting:
             for start in range(0, len(items), _TASKS_IN_A_GRAPH):
                 batch = items[start : start + _TASKS_IN_A_GRAPH]
-                # Dask starts from the last key, and early items are often the longest.
-                graph = {("task", -n): (partial(function, item),) for n, item in enumerate(batch)}
+                # Dask starts from the key that sorts last as text, and early items are often
+                # the longest.
+                keys = (f"task-{len(batch) - n:05}" for n in range(len(batch)))
+                graph = {
+                    key: (partial(function, item),) for key, item in zip(keys, batch, strict=True)
+                }
                 results += get(graph, list(graph), pool=pool)
         return results
 

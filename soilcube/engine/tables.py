@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from soilcube.engine import options
@@ -58,9 +57,7 @@ def load_spectra(
             f"Every band of {name} ({bands.span()}) is blank, zero or in --bad-bands. "
             "Check the table, or narrow that option."
         )
-    if scale is not None and not 0 < scale < np.inf:
-        raise InputError(f"--scale is {scale:g}. Give a positive multiplier, such as 0.01.")
-    return replace(spectra, bands=bands, values=spectra.values * (scale or 1.0))
+    return replace(spectra, bands=bands, values=spectra.values * (options.scale(scale) or 1.0))
 
 
 def spectra_identity(spectra: Spectra) -> dict[str, str]:
@@ -107,8 +104,6 @@ def _is_current(path: Path, record: Record, overwrite: bool) -> bool:
     if stored is None:
         already_made(sidecar_of(path), record, None, overwrite)
     if stored is None or not path.is_file():
-        if path.is_dir():
-            raise InputError(f"The output {path} is a folder. Name a file.")
         return already_made(path, record, None, overwrite)
     if stored["sha256"] == content_digest(path):
         return already_made(path, record, Record.from_json(stored, path.name), overwrite)

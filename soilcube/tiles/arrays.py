@@ -7,22 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rioxarray  # noqa: F401 - adds the `rio` accessor
 import xarray as xr
-from affine import Affine
 from dask.base import tokenize
 from numpy.typing import NDArray
 
 from soilcube.bands import Bands
-from soilcube.errors import InputError
+from soilcube.errors import InputError, listing
 from soilcube.provenance import Record
+from soilcube.tiles.array_grid import array_grid
+from soilcube.tiles.band_metadata import plausible_nanometres
 from soilcube.tiles.cube import Cube, Encoding
-from soilcube.tiles.grid import Grid, Window
+from soilcube.tiles.grid import Window
 from soilcube.tiles.layout import CUBE
 from soilcube.tiles.maps import Map
-from soilcube.tiles.store import ATTRIBUTE
+from soilcube.tiles.store import ATTRIBUTE, unfinished
 
 _CUBE_DIMS = ("wavelength", "y", "x")
+_CHUNK_SIDES_TO_FOLLOW = range(16, 513)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,6 +34,12 @@ class ArrayCube(Cube):
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
         return _load(self.array[(self.order[bands], *window.slices)], self.encoding.dtype)
 
+    @property
+    def tile(self) -> int | None:
+        chunks = self.array.chunks
+        side = max(chunks[1][0], chunks[2][0]) if chunks else 0
+        return side if side in _CHUNK_SIDES_TO_FOLLOW else None
+
     def identity(self) -> list[dict[str, str]]:
         # A store is known by its files' stamps, so that it need not be read.
         stamps = sorted(
@@ -40,7 +47,7 @@ class ArrayCube(Cube):
             for store in self.files
             for file in store.rglob("*")
         )
-        digest = tokenize(stamps or self.array, self.bands.to_json(), self.grid)
+        digest = tokenize(stamps or self.array, self.bands.to_json(), self.grid, self.preprocess)
         return [{"name": self.name, "digest": digest}]
 
 
@@ -52,38 +59,39 @@ class ArrayMap(Map):
         return _load(self.array[(..., *window.slices)], np.dtype(np.float32))
 
 
-def array_cube(data: xr.Dataset | xr.DataArray, name: str = "the xarray cube") -> ArrayCube:
+def array_cube(data: object, name: str = "the xarray cube") -> ArrayCube:
+    if not isinstance(data, xr.Dataset | xr.DataArray):
+        raise InputError(f"A cube is a path or an xarray object, not {type(data).__name__}.")
+    record = _record(data, name)
     array = data if isinstance(data, xr.DataArray) else data.get(CUBE)
     if array is None or "wavelength" not in array.coords or array.ndim != len(_CUBE_DIMS):
         raise InputError(
             f"{name} is not a cube. It needs a variable `{CUBE}` with the dimensions "
             f"{_CUBE_DIMS} and a `wavelength` coordinate in nm."
         )
-    spectral = array["wavelength"].dims[0]
+    spectral = next(iter(array["wavelength"].dims), None)
     if set(array.dims) != {spectral, "y", "x"}:
         raise InputError(f"{name} has the dimensions {array.dims}. Rename them to {_CUBE_DIMS}.")
-    flags = {key: array[key].values for key in ("good", "fwhm") if key in array.coords}
-    bands, order = Bands.arrange(array["wavelength"].values, **flags)
-    if "segment" in array.coords and (np.diff(array["wavelength"].values) >= 0).all():
-        # A subset of a stored cube keeps its detectors' joins, and may have new gaps.
-        good = array["good"].values.astype(np.bool_) if "good" in flags else bands.good
-        bands = Bands(bands.wavelength, good, bands.fwhm, array["segment"].values.astype(np.int32))
-        bands = bands.split_at_gaps()
-    details = data.attrs.get(ATTRIBUTE, {}).get("details", {})
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"{name} holds {array.dtype} values. Convert them to real numbers.")
+    grid = array_grid(array, name)
+    bands, order = _bands(array, name)
+    facts = (record.details if record else {}) | array.attrs
+    dtype = np.promote_types(array.dtype, np.float32) if array.dtype.kind == "f" else array.dtype
     attrs = array.attrs  # These are still here only if xarray has not applied them.
     return ArrayCube(
         name=name,
         format="xarray",
-        grid=_grid(array),
+        grid=grid,
         bands=bands,
         encoding=Encoding(
-            array.dtype.newbyteorder("="),
+            dtype.newbyteorder("="),
             float(attrs.get("scale_factor", 1.0)),
             float(attrs.get("add_offset", 0.0)),
             float(attrs["_FillValue"]) if "_FillValue" in attrs else None,
         ),
-        acquired=details.get("acquired"),
-        preprocess=array.attrs.get("preprocess", details.get("preprocess", "raw")),
+        acquired=facts.get("acquired"),
+        preprocess=facts.get("preprocess", "raw"),
         array=array.variable.transpose(spectral, "y", "x"),
         order=order,
     )
@@ -100,13 +108,20 @@ def open_foreign_store(path: Path) -> ArrayCube:
     return replace(array_cube(data, path.name), format="Zarr", files=(path,))
 
 
-def array_map(data: xr.Dataset) -> ArrayMap:
-    if "prediction" not in data or ATTRIBUTE not in data.attrs:
-        raise InputError("This dataset is not a map. Pass what `soilcube.predict` returned.")
-    record = Record.from_json(data.attrs[ATTRIBUTE], "the xarray map")
+def array_map(data: object) -> ArrayMap:
+    if not (
+        isinstance(data, xr.Dataset)
+        and (record := _record(data, "the xarray map"))
+        and "prediction" in data
+        and set(data["prediction"].dims) == {"y", "x"}
+    ):
+        raise InputError(
+            f"This {type(data).__name__} is not a map. Pass the dataset that `soilcube.predict` "
+            "returned, with its attrs."
+        )
     layers = tuple(name for name in data.attrs[ATTRIBUTE]["layout"]["layers"] if name in data)
     array = data[list(layers)].to_dataarray().variable.transpose(..., "y", "x")
-    grid = _grid(data["prediction"])
+    grid = array_grid(data["prediction"], "the xarray map")
     # It may have been cut or changed since it was made.
     changed = {"name": "the xarray map", "digest": tokenize(array, grid)}
     record = replace(record, inputs=[*record.inputs, changed])
@@ -115,20 +130,38 @@ def array_map(data: xr.Dataset) -> ArrayMap:
     )
 
 
-def _grid(array: xr.DataArray) -> Grid:
-    crs = array.rio.crs
-    transform = array.rio.transform(recalc=True) if "x" in array.coords else array.rio.transform()
-    mapping = array.coords.get(array.rio.grid_mapping)
-    numbers = mapping.attrs.get("GeoTransform") if mapping is not None else None
-    stated = Affine.from_gdal(*map(float, numbers.split())) if numbers else None
-    # Coordinates give the transform back only to rounding.
-    if stated and np.allclose(
-        stated[:6], transform[:6], rtol=0, atol=1e-6 * abs(stated.determinant) ** 0.5
-    ):
-        transform = stated
-    return Grid(
-        array.sizes["y"], array.sizes["x"], Affine(*transform[:6]), crs.to_wkt() if crs else None
+def _record(data: xr.Dataset | xr.DataArray, name: str) -> Record | None:
+    """The record of the output that the data came from, if they still carry it."""
+    if (stored := data.attrs.get(ATTRIBUTE)) is None:
+        return None
+    record = Record.from_json(stored, name)
+    if not stored.get("finished", True):
+        raise unfinished(name, record)
+    return record
+
+
+def _bands(array: xr.DataArray, name: str) -> tuple[Bands, NDArray[np.intp]]:
+    """The sorted bands, and each one's position in the array."""
+    centres = array["wavelength"].values
+    if centres.dtype.kind not in "iuf" or not plausible_nanometres(centres):
+        raise InputError(
+            f"The wavelengths of {name} ({listing(centres.tolist(), 3)}) are not numbers of "
+            "nanometres. Convert them with assign_coords."
+        )
+    flags = {key: array[key].values for key in ("good", "fwhm") if key in array.coords}
+    if "segment" not in array.coords:
+        return Bands.arrange(centres, **flags)
+    # A subset of a stored cube keeps its detectors' joins, and may have new gaps.
+    order = np.lexsort((array["segment"].values, centres))
+    bands = Bands(
+        centres[order].astype(np.float64),
+        np.broadcast_to(flags.get("good", True), order.shape)[order].astype(np.bool_),
+        np.broadcast_to(flags.get("fwhm", np.nan), order.shape)[order].astype(np.float64),
+        array["segment"].values[order].astype(np.int32),
     )
+    if not bands.good.any():
+        raise InputError(f"Every band of {name} ({bands.span()}) is flagged bad. Select others.")
+    return bands.split_at_gaps(), order
 
 
 def _load(part: xr.Variable, dtype: np.dtype[Any]) -> NDArray[Any]:

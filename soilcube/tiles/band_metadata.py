@@ -99,7 +99,7 @@ def _centres_and_widths(
     if overrides.wavelengths is None:
         return _in_nanometres(header, count, assumed)
     centres = np.array(overrides.wavelengths, np.float64)
-    if len(centres) != count or not _plausible(centres):
+    if len(centres) != count or not plausible_nanometres(centres):
         raise InputError(
             f"--wavelengths gives {len(centres)} values ({_extent(centres)}), and {header.name} "
             f"has {count} bands. Give one for each band, in nanometres."
@@ -132,7 +132,9 @@ def _in_nanometres(
         raise InputError(
             f"{header.name} has band numbers ({_extent(values)}) for wavelengths. {remedy}"
         )
-    used = next((u for u in (unit, "nm", "um") if _plausible(_converted(values, u))), None)
+    used = next(
+        (u for u in (unit, "nm", "um") if plausible_nanometres(_converted(values, u))), None
+    )
     if used is None:
         raise InputError(
             f"The wavelengths of {header.name} ({_extent(values)}, unit {quoted(unit)}) do not lie "
@@ -168,7 +170,7 @@ def _converted(values: NDArray[np.float64], unit: str) -> NDArray[np.float64]:
         return (values * next(sizes, np.nan)).round(9)
 
 
-def _plausible(centres: NDArray[np.float64]) -> bool:
+def plausible_nanometres(centres: NDArray[np.float64]) -> bool:
     return bool(np.isfinite(centres).all() and _SHORTEST_NM <= np.median(centres) < _LONGEST_NM)
 
 

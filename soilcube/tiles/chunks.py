@@ -6,7 +6,7 @@ Its event loop would serialise every worker thread's chunks, and copy each of th
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import google_crc32c
 import numpy as np
@@ -37,10 +37,10 @@ def pack(layout: Layout, values: NDArray[Any]) -> Iterator[bytes]:
     for first in range(0, len(values), BANDS_IN_A_CHUNK):
         shape = (BANDS_IN_A_CHUNK, *layout.tile_shape)
         chunk = _compress(values[first : first + BANDS_IN_A_CHUNK], shape, layout.fill)
-        sizes.append(len(chunk))
-        yield chunk
+        sizes.append(len(chunk) + _CHECKSUM_BYTES)
+        yield from (chunk, _checksum(chunk))
     index = np.column_stack([np.cumsum(sizes) - sizes, sizes]).astype("<u8").tobytes()
-    yield index + _checksum(index)
+    yield from (index, _checksum(index))
 
 
 def unpack_layer(layout: Layout, path: Path) -> NDArray[Any]:
@@ -58,11 +58,9 @@ def unpack_bands(
     count = -(-layout.shape()[0] // BANDS_IN_A_CHUNK)
     numbers, starts = np.unique(bands // BANDS_IN_A_CHUNK, return_index=True)
     with path.open("rb", buffering=0) as file:
-        file.seek(-(16 * count + _CHECKSUM_BYTES), 2)
-        tail = file.read()
-        if _checksum(tail[:-_CHECKSUM_BYTES]) != tail[-_CHECKSUM_BYTES:]:
-            raise ValueError("its index is damaged")
-        index = np.frombuffer(tail, "<u8", 2 * count).reshape(count, 2).tolist()
+        size = 16 * count + _CHECKSUM_BYTES
+        file.seek(-size, 2)
+        index = np.frombuffer(_read_checked(file, size), "<u8").reshape(count, 2).tolist()
         for number, start, stop in zip(numbers, starts, [*starts[1:], len(bands)], strict=True):
             offset, size = index[number]
             target = out[start:stop]
@@ -71,9 +69,9 @@ def unpack_bands(
                 continue
             file.seek(offset)
             if target.shape == chunk.shape and target.flags.c_contiguous:
-                _decompress(file.read(size), target)
+                _decompress(_read_checked(file, size), target)
                 continue
-            _decompress(file.read(size), chunk)
+            _decompress(_read_checked(file, size), chunk)
             for row, band in zip(target, bands[start:stop], strict=True):
                 row[:] = chunk[band % BANDS_IN_A_CHUNK][part.slices]
 
@@ -92,6 +90,14 @@ def _decompress(data: bytes, out: NDArray[Any]) -> None:
     if data[4:8] + data[12:_BLOSC_HEADER] != expected:
         raise ValueError("a chunk is cut short or damaged")
     _BLOSC.decode(data, out=out)
+
+
+def _read_checked(file: BinaryIO, size: int) -> bytes:
+    """LZ4 decodes most damage to wrong values without a word, so a checksum follows the bytes."""
+    data = file.read(size - _CHECKSUM_BYTES)
+    if file.read(_CHECKSUM_BYTES) != _checksum(data):
+        raise ValueError("it is cut short or damaged")
+    return data
 
 
 def _checksum(data: bytes) -> bytes:

@@ -62,7 +62,8 @@ class Layout:
 
     def coordinates(self) -> dict[str, Coordinate]:
         grid, transform = self.grid, self.grid.transform
-        mapping: dict[str, Any] = {"GeoTransform": " ".join(map(repr, transform.to_gdal()))}
+        placed = {"GeoTransform": " ".join(map(repr, transform.to_gdal()))}
+        mapping: dict[str, Any] = dict(placed)
         x_attrs, y_attrs = {"axis": "X"}, {"axis": "Y"}
         if grid.crs:
             from pyproj import CRS
@@ -72,8 +73,11 @@ class Layout:
             axes = {axis.get("axis"): axis for axis in crs.cs_to_cf()}
             x_attrs, y_attrs = axes.get("X", x_attrs), axes.get("Y", y_attrs)
         found = {_GRID_MAPPING: Coordinate((), np.array(0, np.int32), mapping)}
-        # On a rotated grid, x and y each depend on both row and column.
-        if not grid.is_rotated:
+        if grid.is_rotated:
+            # x and y each depend on both row and column, so these say where a subset lies.
+            found["column"] = Coordinate(("x",), np.arange(grid.width), placed)
+            found["row"] = Coordinate(("y",), np.arange(grid.height), {})
+        else:
             x = transform.c + transform.a * (np.arange(grid.width) + 0.5)
             y = transform.f + transform.e * (np.arange(grid.height) + 0.5)
             found |= {"x": Coordinate(("x",), x, x_attrs), "y": Coordinate(("y",), y, y_attrs)}
@@ -83,14 +87,17 @@ class Layout:
                 found[name] = Coordinate(("wavelength",), getattr(self.bands, name), attrs)
         return found
 
-    def layer_attrs(self, for_zarr: bool) -> dict[str, Any]:
-        """CF attributes, which take stored values to physical ones."""
+    def layer_attrs(self, details: dict[str, Any], for_zarr: bool) -> dict[str, Any]:
+        """CF attributes for physical values, and the details that a layer needs on its own."""
         encoding = self.encoding
         others = [name for name in ("good", "fwhm", "segment") if self.bands]
+        others += ["row", "column"] if self.grid.is_rotated else []
         attrs: dict[str, Any] = {
             "grid_mapping": _GRID_MAPPING,
             "coordinates": " ".join([*others, _GRID_MAPPING]),
         }
+        if self.bands:
+            attrs |= {key: details[key] for key in ("preprocess", "acquired") if details.get(key)}
         if (encoding.scale, encoding.offset) != (1, 0):
             attrs |= {"scale_factor": float(encoding.scale), "add_offset": float(encoding.offset)}
         if encoding.dtype.kind != "f":

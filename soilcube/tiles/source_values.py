@@ -99,18 +99,27 @@ def _gain_and_offset(
     return gain / factor, offset / factor
 
 
+def stated_nodata(value: float, dtype: np.dtype[Any], name: str) -> float | None:
+    """The user's nodata value, as this type holds it."""
+    if dtype.kind == "f" and not math.isfinite(value):
+        return None
+    if (held := _as_stored(value, dtype)) is None:
+        raise InputError(
+            f"--nodata is {value:g}, which the {dtype} values of {name} cannot hold. "
+            "Give the value as it is stored, before any scale."
+        )
+    return held
+
+
 def _nodata(
     header: Header, dtype: np.dtype[Any], overrides: Overrides, assumed: list[str]
 ) -> float | None:
-    value = header.number("data ignore value") if overrides.nodata is None else overrides.nodata
+    if overrides.nodata is not None:
+        return stated_nodata(overrides.nodata, dtype, header.name)
+    value = header.number("data ignore value")
     if value is None or (dtype.kind == "f" and not math.isfinite(value)):
         return None
     held = _as_stored(value, dtype)
-    if held is None and overrides.nodata is not None:
-        raise InputError(
-            f"--nodata is {value:g}, which the {dtype} values of {header.name} cannot hold. "
-            "Give the value as it is stored, before any scale."
-        )
     if held is None:
         assumed.append(
             f"The nodata value {value:g} cannot occur in {dtype} values, and is ignored; "

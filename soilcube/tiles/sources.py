@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import glob
+import math
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from soilcube.tiles.band_metadata import Overrides
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.envi import open_envi
 from soilcube.tiles.source_grid import choose_crs
+from soilcube.tiles.source_values import stated_nodata
 from soilcube.tiles.store import read_header
 from soilcube.tiles.stored import open_stored_cube
 
@@ -37,6 +40,13 @@ def expand(source: str | os.PathLike[str]) -> list[Path]:
             f"The folder {source} holds no ENVI header or GeoTIFF. Name the cube itself."
         )
     return cubes
+
+
+def is_table(data: object) -> bool:
+    if isinstance(data, str | os.PathLike):
+        return Path(data).suffix.lower() in TABLE_SUFFIXES
+    # If pandas is not loaded this is no DataFrame, and mapping a cube is spared its import.
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
 
 def is_zarr(path: Path) -> bool:
@@ -67,8 +77,16 @@ def overridden(cube: Cube, overrides: Overrides) -> Cube:
             f"--wavelengths cannot change {cube.name}, whose bands are already sorted. "
             "Pass it to `soilcube ingest` with the source."
         )
-    stated = {"scale": overrides.scale, "nodata": overrides.nodata}
-    encoding = replace(cube.encoding, **{k: v for k, v in stated.items() if v is not None})  # type: ignore[arg-type]
+    encoding = replace(cube.encoding, scale=overrides.scale or cube.encoding.scale)
+    if overrides.nodata is not None:
+        nodata = stated_nodata(overrides.nodata, encoding.dtype, cube.name)
+        own = encoding.nodata
+        if own is not None and math.isfinite(own) and own != nodata:
+            raise InputError(
+                f"--nodata {overrides.nodata:g} would turn the gaps in {cube.name}, which hold "
+                f"{own:g}, into data. Pass it to `soilcube ingest` with the source."
+            )
+        encoding = replace(encoding, nodata=nodata)
     crs = choose_crs(cube.name, cube.grid.transform, cube.grid.crs, overrides.crs, [])
     bands = cube.bands.without_ranges(overrides.bad_bands)
     if not bands.good.any():

@@ -17,13 +17,47 @@ from soilcube.tiles.cube import Cube
 from soilcube.tiles.grid import Window
 from soilcube.tiles.layout import CUBE, Layout
 from soilcube.tiles.maps import Map
-from soilcube.tiles.store import Header, tile_sizes
+from soilcube.tiles.store import Header, still_holds, tile_sizes, unfinished
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StoredCube(Cube):
+class _Tiles:
     path: Path
     layout: Layout
+    fingerprint: str
+
+    def _fill(
+        self,
+        layer: str,
+        window: Window,
+        out: NDArray[Any],
+        unpack: Callable[[Path, Window, NDArray[Any]], None],
+    ) -> None:
+        for tile, part in window.split(self.layout.tile):
+            file = self.path / chunk_key(self.layout, layer, tile)
+            target = out[(..., *part.relative_to(window).slices)]
+            try:
+                unpack(file, part.relative_to(tile), target)
+            except FileNotFoundError:
+                target.fill(self.layout.fill)
+            except (OSError, ValueError, RuntimeError) as error:
+                raise InputError(
+                    f"{file} cannot be read ({error}). Copy {self.path.name} again, or remove it "
+                    "and make it again."
+                ) from error
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        """A tile that is absent means nodata only while the store is the one that was opened."""
+        if not still_holds(self.path, self.fingerprint):
+            raise InputError(
+                f"{self.path} was replaced or removed after it was opened. Open it again, or "
+                "repeat the command."
+            )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredCube(_Tiles, Cube):
     digest: str
 
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
@@ -32,12 +66,15 @@ class StoredCube(Cube):
         def unpack(file: Path, part: Window, target: NDArray[Any]) -> None:
             unpack_bands(self.layout, file, part, bands, target)
 
-        _fill_from_tiles(self.path, self.layout, CUBE, window, out, unpack)
+        self._fill(CUBE, window, out, unpack)
         return out
 
     def covers(self, window: Window) -> bool:
         tiles = [tile for tile, _ in window.split(self.layout.tile)]
-        return any((self.path / chunk_key(self.layout, CUBE, tile)).exists() for tile in tiles)
+        if any((self.path / chunk_key(self.layout, CUBE, tile)).exists() for tile in tiles):
+            return True
+        self._check_unchanged()
+        return False
 
     def identity(self) -> list[dict[str, str]]:
         return [{"name": self.name, "digest": self.digest}]
@@ -48,10 +85,7 @@ class StoredCube(Cube):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StoredMap(Map):
-    path: Path
-    layout: Layout
-
+class StoredMap(_Tiles, Map):
     def read(self, window: Window) -> NDArray[np.float32]:
         out = np.empty((len(self.layers), window.height, window.width), np.float32)
 
@@ -59,7 +93,7 @@ class StoredMap(Map):
             target[:] = unpack_layer(self.layout, file)[part.slices]
 
         for name, layer in zip(self.layers, out, strict=True):
-            _fill_from_tiles(self.path, self.layout, name, window, layer, unpack)
+            self._fill(name, window, layer, unpack)
         return out
 
 
@@ -79,6 +113,7 @@ def open_stored_cube(path: Path, header: Header) -> StoredCube:
         preprocess=details["preprocess"],
         path=path.absolute(),
         layout=layout,
+        fingerprint=header.record.fingerprint,
         digest=digest,
     )
 
@@ -91,6 +126,7 @@ def open_stored_map(path: Path, header: Header) -> StoredMap:
         grid=layout.grid,
         layers=layout.layers,
         record=header.record,
+        fingerprint=header.record.fingerprint,
         path=path.absolute(),
         layout=layout,
     )
@@ -106,10 +142,7 @@ def _check(path: Path, header: Header, kind: str) -> str:
     if record.kind != kind:
         raise InputError(f"{path} is a {record.kind}, and a {kind} is needed here.")
     if not header.finished:
-        raise InputError(
-            f"{path} is unfinished: its run was interrupted, or is still going. Run the same "
-            f"`soilcube {record.verb}` command again to finish it."
-        )
+        raise unfinished(path, record)
     # Zarr reads a missing tile as nodata, so they are counted.
     sizes = tile_sizes(path, header.layout)
     if len(sizes) < header.tile_files:
@@ -118,25 +151,3 @@ def _check(path: Path, header: Header, kind: str) -> str:
             "folder again, or repeat the command that made it."
         )
     return digest_of([record.fingerprint, sum(sizes)])
-
-
-def _fill_from_tiles(
-    path: Path,
-    layout: Layout,
-    layer: str,
-    window: Window,
-    out: NDArray[Any],
-    unpack: Callable[[Path, Window, NDArray[Any]], None],
-) -> None:
-    for tile, part in window.split(layout.tile):
-        file = path / chunk_key(layout, layer, tile)
-        target = out[(..., *part.relative_to(window).slices)]
-        try:
-            unpack(file, part.relative_to(tile), target)
-        except FileNotFoundError:
-            target.fill(layout.fill)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"{file} cannot be read ({error}). Copy {path.name} again, or remove it and "
-                "make it again."
-            ) from error

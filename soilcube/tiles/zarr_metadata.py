@@ -10,10 +10,12 @@ from soilcube.tiles.layout import BANDS_IN_A_CHUNK, Layout
 ROOT = "zarr.json"
 
 
-def metadata_files(layout: Layout) -> tuple[dict[str, Any], dict[str, bytes]]:
+def metadata_files(
+    layout: Layout, details: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The root document, consolidated, and every other file of a store that has no tiles yet."""
     import zarr
-    from zarr.codecs import BloscCodec
+    from zarr.codecs import BloscCodec, Crc32cCodec
 
     files: dict[str, Any] = {}
     store = zarr.storage.MemoryStore(files)
@@ -25,7 +27,9 @@ def metadata_files(layout: Layout) -> tuple[dict[str, Any], dict[str, bytes]]:
         )
         array[...] = values
     chunking: dict[str, Any] = {"chunks": layout.tile_shape}
+    codecs: list[Any] = [BloscCodec(**COMPRESSION, shuffle="bitshuffle")]
     if layout.bands:
+        codecs.append(Crc32cCodec())  # GDAL, which must read maps, lacks this codec.
         depth = len(layout.bands) + -len(layout.bands) % BANDS_IN_A_CHUNK
         chunking = {
             "chunks": (BANDS_IN_A_CHUNK, *layout.tile_shape),
@@ -37,9 +41,9 @@ def metadata_files(layout: Layout) -> tuple[dict[str, Any], dict[str, bytes]]:
             shape=layout.shape(),
             dtype=layout.encoding.dtype,
             fill_value=layout.encoding.dtype.type(layout.fill),
-            compressors=BloscCodec(**COMPRESSION, shuffle="bitshuffle"),
+            compressors=codecs,
             dimension_names=layout.dims,
-            attributes=layout.layer_attrs(for_zarr=True) | _conventions(layout),
+            attributes=layout.layer_attrs(details, for_zarr=True) | _conventions(layout),
             **chunking,
         )
     with warnings.catch_warnings():
