@@ -1,0 +1,46 @@
+import json
+
+import pandas as pd
+import pytest
+
+import soilcube
+from tests.flights import command, write_like_flight
+from tests.rasters import CRS, TRANSFORM
+
+
+def test_each_kind_of_file_is_described(flight, cube, spectra, model, cog):
+    paths = (flight.header, cube, spectra, model, cog)
+    source, stored, table, trained, made = json.loads(command("info", *paths, "--json")[0])
+    expected = {"crs": CRS, "transform": list(TRANSFORM)[:6], "scale": 1e-4, "nodata": -9999}
+    expected |= {"runs": [[400, 520], [540, 650]], "bad_bands": [530], "assumed": []}
+    for found in (source, stored):
+        assert {key: found[key] for key in expected} == expected
+    assert (table["rows"], table["columns"]) == (42, ["id", "x", "y", "copper"])
+    assert (trained["kind"], trained["target"]) == ("model", "copper")
+    assert made["pixels"]["valid"] == 40 * 49
+    assert all(path.stem in command("info", path)[0] for path in paths)
+
+
+def test_objects_are_described(cube, spectra, model):
+    objects = [
+        soilcube.ingest(cube),
+        pd.read_csv(spectra),
+        soilcube.load_model(model),
+        soilcube.predict(model, cube),
+    ]
+    kinds = [found["kind"] for found in soilcube.info(objects)]
+    assert kinds == ["cube", "spectra", "model", "map"]
+
+
+@pytest.mark.parametrize(
+    ("left_out", "remedy"),
+    [
+        ("data_ignore_value", "--nodata"),
+        ("reflectance_scale_factor", "--scale"),
+        ("wavelength_units", "--wavelengths"),
+    ],
+)
+def test_what_a_header_leaves_out_is_pointed_out(flight, tmp_path, left_out, remedy):
+    source = write_like_flight(tmp_path / "a.bil", flight.stored, **{left_out: None})
+    (sentence,) = soilcube.info(source)[0]["assumed"]
+    assert remedy in sentence

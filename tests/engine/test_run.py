@@ -1,0 +1,104 @@
+import shutil
+
+import pytest
+
+import soilcube
+from soilcube.engine.recipes import read_recipe
+from tests.flights import command, refusal, stamps
+from tests.stac import validate_catalog
+
+RECIPE = """\
+target = "copper"
+
+[ingest]
+sources = "flight.hdr"
+
+[extract]
+samples = "samples.csv"
+
+[search]
+index = "ndvi"
+preprocess = "derivative"
+permutations = 0
+
+[train]
+method = "xgboost"
+index = ["ndvi"]
+preprocess = ["derivative"]
+folds = 2
+
+[publish]
+datetime = 2021-03-04
+"""
+
+
+@pytest.fixture
+def recipe(flight, tmp_path):
+    for file in (flight.header, flight.header.with_suffix(".bil"), flight.samples):
+        shutil.copy(file, tmp_path)
+    (tmp_path / "recipe.toml").write_text(RECIPE)
+    return tmp_path / "recipe.toml"
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new, 1))
+
+
+def test_only_the_steps_that_changed_are_done_again(recipe, stac_schemas):
+    output = recipe.with_name("output")
+
+    def redone(*options):
+        before = stamps(output).items()
+        command("run", recipe, "--workers", 1, *options)
+        changed = {path for path, _ in stamps(output).items() - before}
+        return {path.relative_to(output).parts[0].split(".")[0] for path in changed}
+
+    assert redone() == {"cube", "spectra", "indices", "model", "map", "catalog"}
+    recipe.with_name("flight.bil").touch()
+    assert redone("--overwrite") == set()
+    edit(recipe, "folds = 2", "folds = 2\nseed = 1")
+    assert "seed" in refusal("run", recipe)
+    assert redone("--overwrite") == {"model", "map", "catalog"}
+    edit(recipe, "\n", "\noverwrite = true\n")
+    edit(recipe.with_name("samples.csv"), "S1,", "renamed,")
+    assert redone() == {"spectra", "indices", "model", "map", "catalog"}
+    (output / "map.tif").unlink()
+    assert redone() == {"map"}
+    (item,) = validate_catalog(soilcube.run(recipe).outputs["catalog"], stac_schemas)
+    assert item.datetime.date().isoformat() == "2021-03-04"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("method", "metod", "[train] metod is unknown. Did you mean method?"),
+        ("[train]", "[trian]", "trian is unknown. Did you mean train?"),
+        ("[train]", "[[train]]", "headed [train] once"),
+        ('target = "copper"', "", "target is missing"),
+        ('samples = "samples.csv"', "", "[extract] samples is missing"),
+        ("folds = 2", 'folds = "two"', "[train] folds is 'two'"),
+        ("folds = 2", "folds = true", "[train] folds is True"),
+        ("folds = 2", "overwrite = true", "Put it at the top"),
+        ("folds = 2", "scale = 0.5", "[train] scale is out of place. Put it in [ingest]."),
+        ("folds = 2", "folds = ", "line 18"),
+        ("folds = 2", 'group = "field"', "field"),
+        ("[publish]", '[predict]\nname = "a/b"\n[publish]', "Give a file name"),
+        ('"copper"', '"zinc"', "zinc"),
+        ('"xgboost"', '"magic"', "magic"),
+        ('["ndvi"]', '["nvdi"]', "nvdi"),
+        ('"samples.csv"', '"absent.csv"', "absent.csv"),
+        ('"flight.hdr"', '"absent.hdr"', "absent.hdr does not exist"),
+    ],
+)
+def test_a_mistake_is_named_before_any_step_runs(recipe, old, new, message):
+    edit(recipe, old, new)
+    assert message in refusal("run", recipe)
+    assert not recipe.with_name("output").exists()
+
+
+def test_options_reach_the_verbs_as_they_were_written(recipe):
+    edit(recipe, "folds = 2", "bad_bands = [[400, 420.5]]\nset = { max_depth = 2, eta = 0.1 }")
+    options = read_recipe(recipe).steps["train"]
+    assert options["bad_bands"] == [(400, 420.5)]
+    assert options["set"] == {"max_depth": 2, "eta": 0.1}
