@@ -32,6 +32,8 @@ from soilcube.errors import InputError
 
 # A scale given to `train` alone would not reach the map, so only [ingest] takes one.
 _SET_BY_THE_RUN = ("target", "overwrite", "workers", "scheduler", "heatmaps", "samples", "scale")
+PATH_OPTIONS = ("test", "workbook")
+"""Options that name a file. In Python they may take objects too, which TOML cannot hold."""
 _REQUIRED = ("ingest", "extract")
 
 
@@ -56,7 +58,7 @@ def _section(name: str, /, **fields: Any) -> type[Section]:
 def _section_of(verb: Callable[..., Any], **more: Any) -> type[Section]:
     """A section that takes a verb's own options, so that the two cannot drift apart."""
     fields = {
-        name: (_hint(verb, name), parameter.default)
+        name: (str if name in PATH_OPTIONS else _hint(verb, name), parameter.default)
         for name, parameter in inspect.signature(verb).parameters.items()
         if parameter.kind is parameter.KEYWORD_ONLY and name not in _SET_BY_THE_RUN
     }

@@ -13,7 +13,7 @@ from soilcube.engine.ingest import ingest
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.predict import predict
 from soilcube.engine.publish import publish
-from soilcube.engine.recipes import Recipe, read_recipe
+from soilcube.engine.recipes import PATH_OPTIONS, Recipe, read_recipe
 from soilcube.engine.search import search
 from soilcube.engine.train import train
 from soilcube.models.methods import DEFAULT_METHOD, choose_method
@@ -55,6 +55,8 @@ def run(
     if isinstance(reading.get("wavelengths"), str | Path):
         reading["wavelengths"] = place(reading["wavelengths"])
     sampling["samples"] = place(sampling["samples"])
+    for step in steps.values():
+        step |= {key: place(step[key]) for key in PATH_OPTIONS if key in step}
     _check_before_starting(plan)
 
     folder = place(plan.output)
