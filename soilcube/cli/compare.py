@@ -59,7 +59,8 @@ def compare(
 ) -> None:
     """Compare preprocessings, index families, and plain or tuned XGBoost."""
     given = {name: value for name, value in locals().items() if value is not None}
-    found = soilcube.compare(**given | {"set": shared.assignments(set or [])})
+    given["set"] = shared.assignments(set or [])
+    found = soilcube.compare(**given)
     print(_indices(found.indices), _models(found.models), output, sep="\n\n")
 
 
@@ -73,8 +74,8 @@ def _indices(table: pd.DataFrame) -> str:
             names = row["preprocess"], row["family"], row["index"]
             rows.append((*names, bands, f"{row['r']:+.3f}", "best" if number == best else ""))
     return (
-        f"Indices for {details['target']}: Spearman's r on the {details['n']} rows that chose them\n"
-        f"{_columns(rows)}\n"
+        f"Indices for {details['target']}: Spearman's r on the {details['n']} rows that chose "
+        f"them\n{_columns(rows)}\n"
         "Choosing inflates r. `soilcube search` shows what chance alone reaches."
     )
 

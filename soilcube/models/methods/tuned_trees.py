@@ -17,6 +17,7 @@ from soilcube.models.training import Fit, Member, Method, Settings, Training
 from soilcube.models.tuning import nrbo
 from soilcube.models.tuning.boosters import GRID, STALL, STUDY_GRID, BoosterScorer, Tuner
 
+_BANDS_IN_AN_INDEX = 3
 _LIMITS = {
     "submodels": (vissa.ONE_KEPT_IN, 100_000),
     "components": (1, 100),
@@ -68,8 +69,7 @@ def selected_indices(
 ) -> tuple[list[Winner], dict[str, Any]]:
     """The winner of each preprocessing and index among VISSA's bands, and a report."""
     spaces, notes = index_trees.search_spaces(training, settings)
-    fewest = max(index.formula.arity for index in settings.indices)
-    selector = vissa.Vissa(options.submodels, options.components, fewest, settings.seed)
+    selector = vissa.Vissa(options.submodels, options.components, _BANDS_IN_AN_INDEX, settings.seed)
     narrowed = mapper(partial(_narrow, selector, training), spaces)
     winners = index_trees.best_indices(narrowed, training, settings, mapper)
     return winners, {

@@ -63,12 +63,13 @@ class BoosterScorer:
         runs = []
         for fold in np.unique(self.folds):
             held = self.folds == fold
-            tables = [
+            training, held_out = (
                 xgboost.DMatrix(self.features.T[rows], self.target[rows], nthread=1)
                 for rows in (~held, held)
-            ]
+            )
             # A booster keeps its predictions for these tables, and adds only new trees to them.
-            runs.append((xgboost.Booster(arguments, tables), *tables, held))
+            booster = xgboost.Booster(arguments, [training, held_out])
+            runs.append((booster, training, held_out, held))
 
         sizes = sorted({rounds, *(int(n) for n in self.sizes if self.stall or n < rounds)})
         stops = sorted({*sizes, *range(_TREES_BETWEEN_CHECKS, sizes[0], _TREES_BETWEEN_CHECKS)})
