@@ -29,8 +29,8 @@ def write_workbook(model: Model, path: Path) -> None:
     workbook.remove(workbook.active)
     _add_sheet(workbook, "Summary", [("item", "value"), *_summary(model)])
     for title, rows in model.report.get("tables", {}).items():
-        names = list(dict.fromkeys(name for row in rows for name in row))
-        _add_sheet(workbook, title, [names, *([row.get(name) for name in names] for row in rows)])
+        if names := list(dict.fromkeys(name for row in rows for name in row)):
+            _add_sheet(workbook, title, [names, *([row.get(n) for n in names] for row in rows)])
     if "prediction" in model.held_out:
         pairs = zip(model.held_out["observed"], model.held_out["prediction"], strict=True)
         columns = {**model.held_out, "residual": [seen - predicted for seen, predicted in pairs]}

@@ -67,7 +67,7 @@ def lay_out(
     nodes, trees = _level_order(roots, children, depths)
     starts = np.searchsorted(trees, np.arange(len(roots)))
     splits, first = ~is_leaf[nodes], starts[trees]
-    earlier = np.cumsum(splits) - splits
+    earlier: NDArray[np.int64] = np.cumsum(splits) - splits
     lefts = np.where(splits, 2 * (earlier - earlier[first]) + 1, np.arange(len(nodes)) - first - 1)
     return Forest(
         depths, starts, row[nodes].astype(np.int32), number[nodes], lefts.astype(np.int32), used

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from soilcube.models.features import Feature
 from soilcube.models.regressors.equation import EXP, HIGHEST_POWER, LOG, Equation, as_printed, curve
+from soilcube.models.training import Settings
 
 Floats = NDArray[np.float64]
 
@@ -18,6 +21,15 @@ FORMS = {
     **{f"poly{order}": tuple(range(1, order + 1)) for order in range(2, HIGHEST_POWER + 1)},
 }
 """The shapes of each form's terms, simplest form first."""
+
+
+def equation_lines(
+    equation: Equation, features: Sequence[Feature], settings: Settings
+) -> list[str]:
+    lines = equation.lines([str(feature) for feature in features])
+    if settings.log_target:
+        lines.append("y is ln of the target. The prediction is exp(y + the link's correction).")
+    return lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +60,7 @@ class Scaling:
     def equation(
         self, bands: NDArray[np.intp], shapes: NDArray[np.int64], solution: Floats, mean: float
     ) -> tuple[NDArray[np.intp], Equation]:
-        """The distinct bands of some terms, and their equation. `solution` has the intercept first."""
+        """Some terms' distinct bands, and their equation. `solution` starts with the intercept."""
         used, feature = np.unique(bands, return_inverse=True)
         return used, Equation(
             as_printed(solution[0]),

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from soilcube.errors import InputError
 from soilcube.models.methods.candidates import every_band
-from soilcube.models.methods.forms import FORMS, Floats, Scaling
+from soilcube.models.methods.forms import FORMS, Floats, Scaling, equation_lines
 from soilcube.models.methods.greedy import SCORE_TABLE, best_count, score_rows
 from soilcube.models.methods.own_options import OwnOptions, as_list
 from soilcube.models.parallel import Mapper
@@ -124,7 +124,7 @@ def fit_multiple(training: Training, settings: Settings, mapper: Mapper) -> Fit:
             {"forms": " + ".join(case), "features": terms, "inner_r2": r2, "chosen": n == best}
             for n, (case, terms, r2) in enumerate(zip(cases, counts, bests, strict=True))
         ]
-    report = {"summary": equation.lines(list(map(str, chosen.features))), "tables": tables}
+    report = {"summary": equation_lines(equation, chosen.features, settings), "tables": tables}
     return Fit((Member(chosen.features, equation, importance),), report)
 
 

@@ -97,7 +97,7 @@ def _stop_early(
 ) -> Outcome:
     trained = networks(values[:count, ~held], target[~held], options, seed)
     unseen, variance = np.ascontiguousarray(values[:count, held]), float(target.var())
-    best = Outcome(count, 0, -np.inf)
+    best = Outcome(count, 1, -np.inf)
     for epoch, network in enumerate(trained, 1):
         r2 = r_squared(target[held], network.predict(unseen), variance)
         if r2 > best.inner_r2:

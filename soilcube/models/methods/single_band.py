@@ -7,7 +7,7 @@ import numpy as np
 
 from soilcube.errors import InputError
 from soilcube.models.methods.candidates import every_band
-from soilcube.models.methods.forms import FORMS, Floats, Scaling
+from soilcube.models.methods.forms import FORMS, Floats, Scaling, equation_lines
 from soilcube.models.methods.own_options import OwnOptions
 from soilcube.models.parallel import Mapper
 from soilcube.models.training import Fit, Member, Method, Settings, Training
@@ -87,7 +87,7 @@ def fit_single_band(training: Training, settings: Settings, mapper: Mapper) -> F
     ]
     report = {
         "form": form,
-        "summary": equation.lines([str(feature)]),
+        "summary": equation_lines(equation, [feature], settings),
         "tables": {"Score by form": rows},
     }
     return Fit((Member((feature,), equation, np.ones(1)),), report)
