@@ -53,6 +53,12 @@ def test_training_on_noise_stops_early():
     assert row["epochs"] < 30
 
 
+def test_a_group_that_holds_most_rows_is_not_the_one_set_aside():
+    lopsided = replace(TRAINING, groups=np.arange(150) // 149)
+    (member,) = fit("network", lopsided, **OPTIONS | {"epochs": 1, "min_features": 6}).members
+    assert {420, 450} <= {w for feature in member.features for w in feature.wavelengths}
+
+
 def test_plain_weights_predict_what_flax_does():
     values, target = np.float32(SPECTRA[:4]), TRAINING.target
     centre, spread = values.mean(axis=1)[:, None], values.std(axis=1, dtype=float)[:, None]

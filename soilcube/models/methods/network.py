@@ -20,6 +20,7 @@ from soilcube.models.regressors.network import Network
 from soilcube.models.training import Fit, Member, Method, Settings, Training
 
 _COUNTS_AT_ONCE = 4
+_HELD_SHARE = 0.2
 
 
 class Options(OwnOptions):
@@ -109,7 +110,9 @@ def _stop_early(
 
 def fit_network(training: Training, settings: Settings, mapper: Mapper) -> Fit:
     options, target = Options.read(settings.parameters, settings.study), training.target
-    held = training.folds(settings.seed) == 0
+    folds = training.folds(settings.seed)
+    # Groups can make folds very uneven.
+    held = folds == np.abs(np.bincount(folds) / len(folds) - _HELD_SHARE).argmin()
     seen = training.rows(~held)
     bands = every_band(seen, settings).ranked(seen.target, settings)
     ranked = pool_of(bands, options.max_features, seen).ranked(seen.target, settings)
