@@ -8,16 +8,21 @@ import typer
 import soilcube
 from soilcube.cli import parameters as shared
 from soilcube.cli import printing
-from soilcube.cli.parameters import argument, option, output_option
+from soilcube.cli.compare import compare
+from soilcube.cli.parameters import (
+    METADATA,
+    RUNNING,
+    SOURCES,
+    SPECTRAL,
+    TILING,
+    argument,
+    given,
+    option,
+    output_option,
+    taking,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-def _given(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
-    """A command's arguments, less those that were not given and those that it uses itself."""
-    return {
-        name: value for name, value in arguments.items() if value is not None and name not in own
-    }
 
 
 def _show_version(wanted: bool) -> None:
@@ -43,75 +48,62 @@ def demo(
     workers: shared.Workers = None,
 ) -> None:
     """Simulate a flight, and take it to a published map."""
-    printing.demo(soilcube.demo(**_given(locals())))
+    printing.demo(soilcube.demo(**given(locals())))
 
 
 @app.command()
+@taking(RUNNING)
 def run(
     recipe: Annotated[str, argument("As written by the demo.", "RECIPE.toml")],
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    **more: Any,
 ) -> None:
     """Run a recipe, skipping the steps that have not changed."""
-    printing.run(soilcube.run(**_given(locals())))
+    printing.run(soilcube.run(**given(locals())))
 
 
 @app.command()
+@taking(METADATA)
 def info(
     paths: Annotated[list[str], argument("Cubes, spectra tables, models or maps.", "PATH...")],
     as_json: Annotated[bool, option("Print a JSON list.", "--json")] = False,
-    wavelengths: shared.Wavelengths = None,
-    scale: shared.Scale = None,
-    nodata: shared.Nodata = None,
-    source_crs: shared.SourceCrs = None,
-    bad_bands: shared.BadBands = None,
+    **more: Any,
 ) -> None:
     """Show what is read from a file, and what is assumed."""
-    found = soilcube.info(**_given(locals(), "as_json"))
+    found = soilcube.info(**given(locals(), "as_json"))
     print(json.dumps(found, indent=1) if as_json else "\n\n".join(map(printing.description, found)))
 
 
 @app.command()
+@taking(SOURCES, TILING)
 def ingest(
-    sources: Annotated[list[str], argument("ENVI files or GeoTIFFs, on one grid.", "SOURCE...")],
+    sources: Annotated[
+        list[str], argument("ENVI files, GeoTIFFs or NEON HDF5: one survey.", "SOURCE...")
+    ],
     output: Annotated[str, output_option("CUBE.zarr")],
-    wavelengths: shared.Wavelengths = None,
-    scale: shared.Scale = None,
-    nodata: shared.Nodata = None,
-    source_crs: shared.SourceCrs = None,
-    bad_bands: shared.BadBands = None,
-    tile: shared.Tile = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    **more: Any,
 ) -> None:
     """Copy sources into one Zarr cube."""
-    print(soilcube.ingest(**_given(locals())))
+    printing.delivered(soilcube.ingest(**given(locals())))
 
 
 @app.command()
+@taking(SOURCES, TILING)
 def transform(
     cube: shared.Cubes,
-    preprocess: Annotated[str, option("raw, smooth, derivative or continuum.", metavar="NAME")],
+    preprocess: Annotated[
+        str, option("raw, smooth, derivative, continuum, absorbance or snv.", metavar="NAME")
+    ],
     output: Annotated[str, output_option("OUT.zarr")],
     window: shared.Window = None,
     order: shared.Order = None,
-    wavelengths: shared.Wavelengths = None,
-    scale: shared.Scale = None,
-    nodata: shared.Nodata = None,
-    source_crs: shared.SourceCrs = None,
-    bad_bands: shared.BadBands = None,
-    tile: shared.Tile = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    **more: Any,
 ) -> None:
     """Preprocess every spectrum of a cube."""
-    print(soilcube.transform(**_given(locals())))
+    printing.delivered(soilcube.transform(**given(locals())))
 
 
 @app.command()
+@taking(SOURCES, RUNNING)
 def extract(
     cubes: shared.Cubes,
     samples: Annotated[str, option("A table with coordinates, or a vector file.", metavar="FILE")],
@@ -123,20 +115,18 @@ def extract(
         float | None,
         option("Average this far around a point. Default: 0, its pixel.", metavar="METRES"),
     ] = None,
-    wavelengths: shared.Wavelengths = None,
-    scale: shared.Scale = None,
-    nodata: shared.Nodata = None,
-    source_crs: shared.SourceCrs = None,
-    bad_bands: shared.BadBands = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    match: Annotated[
+        str | None,
+        option("For repeat flights: the column with each sample's flight or date.", metavar="COL"),
+    ] = None,
+    **more: Any,
 ) -> None:
     """Take the mean spectrum under each sample."""
-    printing.extracted(soilcube.extract(**_given(locals())), output)
+    printing.extracted(soilcube.extract(**given(locals())), output)
 
 
 @app.command()
+@taking(SPECTRAL, RUNNING)
 def search(
     spectra: shared.Spectra,
     target: Annotated[list[str], option("The columns to correlate with.", metavar="LIST")],
@@ -162,28 +152,41 @@ def search(
         str | None, option("Draw r over the bands, in this folder.", metavar="DIR")
     ] = None,
     force: Annotated[bool, option("Run a search that would take over a day.", "--force")] = False,
-    preprocess: shared.Preprocess = None,
-    index: shared.Index = None,
-    formula: shared.Formula = None,
-    window: shared.Window = None,
-    order: shared.Order = None,
-    scale: shared.Scale = None,
-    bad_bands: shared.BadBands = None,
-    seed: shared.Seed = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    **more: Any,
 ) -> None:
     """Rank every band combination against a target, and against chance."""
-    printing.winners(soilcube.search(**_given(locals())), output)
+    printing.winners(soilcube.search(**given(locals())), output)
 
 
 @app.command()
+@taking(SPECTRAL, RUNNING)
 def train(
     spectra: shared.Spectra,
     target: Annotated[str, option("The column to predict.", metavar="COL")],
     output: Annotated[str, output_option("The model's folder.")],
-    method: Annotated[str | None, option("xgboost.", metavar="NAME")] = None,
+    method: Annotated[
+        str | None,
+        option(
+            "auto (the default), plsr, kernel, xgboost, nrbo-xgboost, single-band, multiple, "
+            "random-forest, lightgbm, xgboost-bands or network.",
+            metavar="NAME",
+        ),
+    ] = None,
+    preset: Annotated[
+        str | None, option("study: the published protocol in full.", metavar="NAME")
+    ] = None,
+    log_target: Annotated[bool, option("Fit the target's logarithm.", "--log-target")] = False,
+    mask: Annotated[
+        list[str] | None,
+        option("Of vegetation, water, shadow; as in vegetation=0.4.", metavar="LIST"),
+    ] = None,
+    test: Annotated[
+        str | None, option("Also score the frozen model on this table.", metavar="SPECTRA")
+    ] = None,
+    workbook: Annotated[
+        str | None, option("Write scores and residuals here too.", metavar="FILE.xlsx")
+    ] = None,
+    resample: shared.Resample = None,
     set: Annotated[
         list[str] | None,
         option("One of the trainer's own parameters. May be repeated.", metavar="NAME=VALUE"),
@@ -206,40 +209,29 @@ def train(
     folds: Annotated[
         int | None, option("Default: 5, or up to 10 for groups and days.", metavar="N")
     ] = None,
-    preprocess: shared.Preprocess = None,
-    index: shared.Index = None,
-    formula: shared.Formula = None,
-    window: shared.Window = None,
-    order: shared.Order = None,
-    scale: shared.Scale = None,
-    bad_bands: shared.BadBands = None,
-    seed: shared.Seed = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    **more: Any,
 ) -> None:
     """Fit a model, and score it on rows that took no part in it."""
-    model = soilcube.train(**_given(locals(), "set"), set=shared.assignments(set or []))
+    model = soilcube.train(**given(locals(), "set"), set=shared.assignments(set or []))
     printing.model(model, output)
 
 
+app.command()(compare)
+
+
 @app.command()
+@taking(SOURCES, TILING)
 def predict(
     model: Annotated[str, argument("The folder that train wrote.", "MODEL")],
     data: Annotated[list[str], argument("A cube, or a table of spectra.", "CUBE|SPECTRA")],
     output: Annotated[str, output_option("MAP.zarr, MAP.tif or TABLE.csv")],
-    wavelengths: shared.Wavelengths = None,
-    scale: shared.Scale = None,
-    nodata: shared.Nodata = None,
-    source_crs: shared.SourceCrs = None,
-    bad_bands: shared.BadBands = None,
-    tile: shared.Tile = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    each: Annotated[
+        bool, option("One dated map for each flight; -o may be a folder.", "--each")
+    ] = False,
+    **more: Any,
 ) -> None:
     """Apply a model to a cube or a table."""
-    printing.predicted(soilcube.predict(**_given(locals())), output)
+    printing.predicted(soilcube.predict(**given(locals())), output)
 
 
 @app.command()
@@ -255,13 +247,31 @@ def publish(
     workers: shared.Workers = None,
 ) -> None:
     """Add maps to a STAC catalog."""
-    print(soilcube.publish(**_given(locals())))
+    print(soilcube.publish(**given(locals())))
+
+
+@app.command()
+def water(
+    samples: Annotated[str, argument("A table of masses.", "SAMPLES")],
+    wet: Annotated[str, option("The mass before drying.", metavar="COL")],
+    dry: Annotated[str, option("The mass after drying.", metavar="COL")],
+    output: Annotated[str, output_option("TABLE.csv")],
+    tare: Annotated[
+        str | None, option("The container's mass. Default: 0.", metavar="COL|X")
+    ] = None,
+    density: Annotated[str | None, option("Dry density in g/cm³.", metavar="COL|X")] = None,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Add gravimetric and volumetric water content to oven-dried samples."""
+    soilcube.water(**given(locals()))
+    print(output)
 
 
 @app.command()
 def bench(
     names: Annotated[
-        list[str] | None, argument("Of search, filters, trees. Default: all.", "[NAME]...")
+        list[str] | None,
+        argument("Of search, filters, trees, kernel, vissa, tuning. Default: all.", "[NAME]..."),
     ] = None,
     output: Annotated[
         str, output_option("The folder for JSON and a plot. Default: bench.")
@@ -269,4 +279,4 @@ def bench(
     workers: shared.Workers = None,
 ) -> None:
     """Measure this machine's throughput, beside NumPy, SciPy and XGBoost."""
-    printing.measurements(soilcube.bench(**_given(locals())), output)
+    printing.measurements(soilcube.bench(**given(locals())), output)

@@ -1,11 +1,16 @@
 """Options that several commands share. None leaves the default to the verb."""
 
+import inspect
 import json
-from typing import Annotated, Any
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 
 from soilcube.errors import InputError
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def option(help: str, *names: str, metavar: str | None = None, panel: str | None = None) -> Any:
@@ -24,9 +29,7 @@ def output_option(help: str) -> Any:
 
 _RUNNING, _SOURCE, _SPECTRA = "Running", "In place of the source's metadata", "Spectra"
 
-Cubes = Annotated[
-    list[str], argument("Zarr cubes, ENVI files or GeoTIFFs, on one grid.", "CUBE...")
-]
+Cubes = Annotated[list[str], argument("Zarr cubes, ENVI files, GeoTIFFs or NEON HDF5.", "CUBE...")]
 Spectra = Annotated[str, argument("A table with band columns named by wavelength.", "SPECTRA")]
 
 Overwrite = Annotated[
@@ -66,9 +69,25 @@ BadBands = Annotated[
     option("Leave out these nm, as in 1340-1460,1790-1960.", metavar="RANGES", panel=_SOURCE),
 ]
 
+Resample = Annotated[
+    str | None,
+    option(
+        "To a step in nm, or to the bands of a model, cube or table.",
+        metavar="NM|FILE",
+        panel=_SPECTRA,
+    ),
+]
+Panels = Annotated[
+    str | None,
+    option("Calibrate to reflectance by these reference panels.", metavar="FILE", panel=_SPECTRA),
+]
 Preprocess = Annotated[
     list[str] | None,
-    option("Of raw, smooth, derivative, continuum.", metavar="LIST", panel=_SPECTRA),
+    option(
+        "Of raw, smooth, derivative, continuum, absorbance, snv. Join steps with +.",
+        metavar="LIST",
+        panel=_SPECTRA,
+    ),
 ]
 Window = Annotated[
     int | None, option("Savitzky-Golay window. Default: 11.", metavar="BANDS", panel=_SPECTRA)
@@ -88,6 +107,109 @@ Formula = Annotated[
     list[str] | None,
     option('Your own index, as in "(i-j)/(i+k)". May be repeated.', metavar="TEXT", panel=_SPECTRA),
 ]
+
+
+_GRID = "The grid"
+Options = dict[str, Any]
+RUNNING: Options = {"overwrite": Overwrite, "workers": Workers, "scheduler": Scheduler}
+TILING: Options = {
+    "tile": Tile,
+    "memory": Annotated[
+        str | None,
+        option(
+            "For each worker, as in 2GB. Default: what is free.", metavar="SIZE", panel=_RUNNING
+        ),
+    ],
+    "dry_run": Annotated[
+        bool, option("Print the plan, and write nothing.", "--dry-run", panel=_RUNNING)
+    ],
+    **RUNNING,
+}
+METADATA: Options = {
+    "wavelengths": Wavelengths,
+    "scale": Scale,
+    "nodata": Nodata,
+    "source_crs": SourceCrs,
+    "bad_bands": BadBands,
+}
+AREA: Options = {
+    "bounds": Annotated[
+        str | None, option("Only this box, in the raster's CRS.", metavar="W,S,E,N", panel=_GRID)
+    ],
+    "area": Annotated[str | None, option("Only these polygons.", metavar="FILE", panel=_GRID)],
+}
+SOURCES: Options = {
+    **METADATA,
+    "shift": Annotated[
+        list[str] | None,
+        option(
+            "Move a line, or all, in map units. May be repeated.",
+            metavar="[LINE=]E,N",
+            panel=_SOURCE,
+        ),
+    ],
+    "panels": Panels,
+    "resample": Resample,
+    "overlap": Annotated[
+        str | None, option("centre (the default), first or mean.", metavar="RULE", panel=_GRID)
+    ],
+    "warp": Annotated[
+        str | None, option("nearest (the default) or bilinear.", metavar="NAME", panel=_GRID)
+    ],
+    "north_up": Annotated[bool, option("Warp even one rotated line.", "--north-up", panel=_GRID)],
+    "resolution": Annotated[
+        float | None,
+        option(
+            "Average to this pixel size. For a map, the default is the samples' footprint.",
+            metavar="METRES",
+            panel=_GRID,
+        ),
+    ],
+    **AREA,
+}
+SPECTRAL: Options = {
+    "preprocess": Preprocess,
+    "index": Index,
+    "formula": Formula,
+    "window": Window,
+    "order": Order,
+    "scale": Scale,
+    "bad_bands": BadBands,
+    "seed": Seed,
+}
+
+
+def taking(*groups: Options) -> Callable[[Command], Command]:
+    """Show typer these options in place of a command's `**more`, where their values then arrive."""
+
+    def add(command: Command) -> Command:
+        signature = inspect.signature(command)
+        shared = [
+            Parameter(
+                name,
+                Parameter.KEYWORD_ONLY,
+                annotation=kind,
+                default=False if get_args(kind)[0] is bool else None,
+            )
+            for group in groups
+            for name, kind in group.items()
+        ]
+        own = list(signature.parameters.values())[:-1]
+        command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in own + shared}
+        return command
+
+    return add
+
+
+def given(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
+    """A command's arguments, less those that were not given and those that it uses itself."""
+    every = arguments | arguments.get("more", {})
+    return {
+        name: value
+        for name, value in every.items()
+        if value is not None and name not in ("more", *own)
+    }
 
 
 def assignments(texts: list[str]) -> dict[str, Any]:

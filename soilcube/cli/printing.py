@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from soilcube.engine.run import Run
     from soilcube.models.model import Model
 
+_LEADERS = 8
 _SCORES = {
     "r2": "R²",
     "rmse": "RMSE",
@@ -53,24 +54,51 @@ def accuracy(model: Model) -> None:
     found = model.validation
     if found["scheme"] == "none":
         print(f"Validation was skipped (--cv none): {model.target} has no scores and no interval.")
-        return
-    if found["rmse"] >= found["baseline_rmse"] or (found["r2"] or 0) <= 0:
-        print(f"This model predicts {model.target} no better than its mean. Do not map with it.")
-    units = f" in {model.units}" if model.units else ""
-    print(f"Held-out accuracy for {model.target}{units}: {model.method}, {found['n']} samples")
-    print(
-        f"Scheme: {found['scheme']}, {found['folds']} folds, with the whole method repeated in each"
-    )
+    else:
+        if found["rmse"] >= found["baseline_rmse"] or (found["r2"] or 0) <= 0:
+            print(f"This model predicts {model.target} no better than its mean. Do not use it.")
+        elif (span := found["intervals_95"]["r2"]) and span[0] <= 0:
+            print(f"This model may predict {model.target} no better than its mean: see R² below.")
+        units = f" in {model.units}" if model.units else ""
+        print(f"Held-out accuracy for {model.target}{units}: {model.method}, {found['n']} samples")
+        for each in filter(None, (found, found.get("beside"))):
+            print(f"Scheme: {each['scheme']}, {each['folds']} folds, the method repeated in each")
+            print(_scores(each))
+            print(f"The mean alone gives an RMSE of {_number(each['baseline_rmse'])}.")
+    if found.get("test"):
+        _agreement(f"the test table's {model.target}", found["test"])
+
+
+def _agreement(subject: str, found: dict[str, Any]) -> None:
+    print(f"Agreement with {subject} in {found['n']} rows")
     print(_scores(found))
-    print(f"The mean alone gives an RMSE of {_number(found['baseline_rmse'])}.")
+    if found["seen_in_training"]:
+        print(
+            f"The model was trained on {found['seen_in_training']} of these rows, so these "
+            "scores flatter it. Its held-out scores are in validation.json."
+        )
 
 
 def model(trained: Model, output: str) -> None:
     accuracy(trained)
-    member = trained.members[0]
-    ranked = sorted(zip(member.importance, map(str, member.features), strict=True), reverse=True)
-    print(f"Features that matter most: {'; '.join(name for _, name in ranked[:3])}")
+    for line in trained.report.get("summary", []):
+        print(line)
+    if board := trained.report.get("tables", {}).get("Leaderboard"):
+        print("Leaderboard, by the inner validation that chose the model (so a little hopeful)")
+        shown = [row for at, row in enumerate(board[:-1]) if at < _LEADERS or row["weight"]]
+        cells = [[_cell(value) for value in row.values()] for row in (*shown, board[-1])]
+        print(_columns([list(board[0]), *cells]))
+    else:
+        member = trained.members[0]
+        ranked = sorted(
+            zip(member.importance, map(str, member.features), strict=True), reverse=True
+        )
+        print(f"Features that matter most: {'; '.join(name for _, name in ranked[:3])}")
     print(output)
+
+
+def _cell(value: str | float | None) -> str:
+    return _number(value) if isinstance(value, float) else str(value or "")
 
 
 def extracted(table: pd.DataFrame, output: str) -> None:
@@ -101,16 +129,33 @@ def winners(table: pd.DataFrame, output: str) -> None:
     print(output)
 
 
+def delivered(result: Any) -> None:
+    """An output's path, or a dry run's plan."""
+    if isinstance(result, os.PathLike):
+        print(result)
+        return
+    from dask.utils import format_bytes
+
+    from soilcube.engine.progress import duration
+
+    rows = [
+        ("tiles", f"{result.tiles:,} of side {result.tile}, and {result.empty_tiles:,} empty ones"),
+        ("to read", f"about {format_bytes(result.bytes_read)}"),
+        ("to write", f"about {format_bytes(result.bytes_written)}"),
+        ("peak memory", f"{format_bytes(result.bytes_for_each_worker)} for each worker"),
+        ("time", f"about {duration(result.seconds)} on {result.workers} workers"),
+    ]
+    print(f"Plan for {result.output}. Nothing was written.\n{_columns(rows)}")
+
+
 def predicted(result: Any, output: str) -> None:
-    details = {} if isinstance(result, os.PathLike) else result.attrs["soilcube"]
-    if found := details.get("scores"):
-        print(f"Agreement with {details['target']} in {found['n']} rows")
-        print(_scores(found))
-        if found["seen_in_training"]:
-            print(
-                f"The model was trained on {found['seen_in_training']} of these rows, so these "
-                "scores flatter it. Its held-out scores are in validation.json."
-            )
+    if not hasattr(result, "attrs"):
+        for each in result if isinstance(result, list) else [result]:
+            delivered(each)
+        return
+    details = result.attrs["soilcube"]
+    if details["scores"]:
+        _agreement(details["target"], details["scores"])
     print(output)
 
 

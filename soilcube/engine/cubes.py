@@ -6,6 +6,8 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
@@ -13,10 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.kernels.decoding import Pixels, blank_pixels, decode
+from soilcube.engine.regridding import at_resolution, limited, shifted
+from soilcube.engine.resample import Resample, resampled_cube, target_bands
+from soilcube.errors import InputError
+from soilcube.kernels.decoding import blank_pixels, decode
 from soilcube.provenance import Record
 from soilcube.tiles.band_metadata import Overrides
 from soilcube.tiles.cube import Cube
+from soilcube.tiles.derived import read_pixels
 from soilcube.tiles.grid import Window
 from soilcube.tiles.mosaic import combine
 from soilcube.tiles.sources import expand, open_cube, overridden
@@ -29,107 +35,132 @@ Cubes: TypeAlias = "OneCube | Sequence[OneCube]"
 
 _log = logging.getLogger(__name__)
 _TILE = 256
-_MOST_VALUES_IN_A_TILE = 1 << 25
 _PROBE_SIDE = 16
+_MOST_PROBES = 64
 _PROBED_PIXELS = 2048
 
 
 class SourceOptions(TypedDict, total=False):
-    """What a user can say in place of a source's own metadata."""
+    """How sources become one cube, in the order that these take effect."""
 
     wavelengths: str | Path | Sequence[float] | None
     scale: float | None
     nodata: float | None
     source_crs: str | None
     bad_bands: options.Ranges | None
+    shift: options.Names | None
+    panels: str | Path | None
+    resample: Resample | None
+    overlap: str | None
+    warp: str | None
+    north_up: bool
+    resolution: float | None
+    bounds: str | Sequence[float] | None
+    area: str | Path | None
 
 
 @dataclass(frozen=True)
 class Source:
-    """A cube, and all that an output's record must say of it."""
+    """A cube, the flights or lines that it is made of, and the options that made it so."""
 
     cube: Cube
     parts: tuple[Cube, ...]
-    overrides: Overrides
+    stated: dict[str, Any]
 
     def record(self, kind: str, verb: str, parameters: dict[str, Any], **details: Any) -> Record:
         cube = self.cube
-        inputs = [entry for part in self.parts for entry in part.identity()]
-        stated = {
-            name: value for name, value in asdict(self.overrides).items() if value not in (None, ())
-        }
-        if not np.isfinite(stated.get("nodata", 0)):
-            stated["nodata"] = str(stated["nodata"])  # JSON has no such number.
         known = {
             "acquired": cube.acquired,
             "assumed": list(cube.assumed),
             "preprocess": cube.preprocess,
+            "sources": list(cube.sources),
         }
-        return Record(kind, verb, inputs, parameters | {"source": stated}, known | details)
+        return Record(
+            kind, verb, cube.identity(), parameters | {"source": self.stated}, known | details
+        )
 
     def announce(self) -> None:
         """Say what was assumed, unless `ingest` has said it already."""
-        if any(not file.is_dir() for file in self.cube.files):
-            for sentence in self.cube.assumed:
-                _log.warning("%s: %s", self.cube.name, sentence)
+        fresh = len(self.parts) > 1 or any(not file.is_dir() for file in self.cube.files)
+        for sentence in self.cube.assumed if fresh else ():
+            _log.warning("%s: %s", self.cube.name, sentence)
 
 
-def open_source(cubes: Cubes, source_options: SourceOptions) -> Source:
-    if unknown := set(source_options) - set(SourceOptions.__annotations__):
+def open_source(cubes: Cubes, given: SourceOptions) -> Source:
+    return join_parts(open_parts(cubes, given), given)
+
+
+def open_parts(cubes: Cubes, given: SourceOptions) -> list[Cube]:
+    """Each source on its own grid, corrected, calibrated and resampled."""
+    if unknown := set(given) - set(SourceOptions.__annotations__):
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    # Equal options must give one fingerprint, whichever types they come in.
-    nodata, crs = source_options.get("nodata"), source_options.get("source_crs")
-    overrides = Overrides(
-        options.wavelength_list(source_options.get("wavelengths")),
-        options.scale(source_options.get("scale")),
-        None if nodata is None else float(nodata),
-        None if crs is None else str(crs),
-        options.ranges(source_options.get("bad_bands"), "--bad-bands"),
-    )
-    parts: dict[object, Cube] = {}
-    for given in options.several(cubes):
-        if isinstance(given, str | os.PathLike):
+    overrides = _overrides(given)
+    found: dict[object, Cube] = {}
+    for one in options.several(cubes):
+        if isinstance(one, str | os.PathLike):
             # A pattern may match both a header and its binary.
-            opened = (open_cube(path, overrides) for path in expand(given))
-            parts |= {frozenset(file.resolve() for file in cube.files): cube for cube in opened}
+            opened = (open_cube(path, overrides) for path in expand(one))
+            found |= {frozenset(file.resolve() for file in cube.files): cube for cube in opened}
         else:
             from soilcube.tiles.arrays import array_cube
 
-            parts[id(given)] = overridden(array_cube(given), overrides)
-    return Source(combine(list(parts.values())), tuple(parts.values()), overrides)
+            found[id(one)] = overridden(array_cube(one), overrides)
+    if not found:
+        raise InputError("No source was given. Name at least one cube.")
+    parts = shifted(list(found.values()), options.texts(given.get("shift")))
+    if (panels := given.get("panels")) is not None:
+        from soilcube.engine.panels import calibrate_each
+
+        parts = calibrate_each(parts, panels)
+    if (resample := given.get("resample")) is not None:
+        target = target_bands(resample, parts[0].bands)
+        parts = [resampled_cube(part, target) for part in parts]
+    return parts
 
 
-def choose_tile(cube: Cube, tile: int | None) -> int:
-    """The side of a tile: the user's, or the stored one, or one that keeps memory in bounds."""
-    if tile is not None:
-        options.at_least(tile, 1, "--tile")
-        return int(tile)
-    side = _TILE
-    while side * side * len(cube.bands) > _MOST_VALUES_IN_A_TILE:
-        side //= 2
-    return cube.tile or side
+def join_parts(
+    parts: Sequence[Cube], given: SourceOptions, footprint: dict[str, Any] | None = None
+) -> Source:
+    """One cube on one grid. Without a resolution, its pixels are as large as `footprint`."""
+    stated = {
+        name: value for name, value in asdict(_overrides(given)).items() if value not in (None, ())
+    }
+    if not np.isfinite(stated.get("nodata", 0)):
+        stated["nodata"] = str(stated["nodata"])  # JSON has no such number.
+    rule, warp = given.get("overlap") or "centre", given.get("warp") or "nearest"
+    join = partial(
+        combine, parts, rule.replace("center", "centre"), warp, bool(given.get("north_up"))
+    )
+    cube = at_resolution(join, given.get("resolution"), footprint)
+    cube = limited(cube, given.get("bounds"), given.get("area"))
+    grid = cube.grid
+    stated["grid"] = [grid.height, grid.width, *grid.transform[:6]]
+    if len(parts) > 1 or grid != parts[0].grid:
+        stated |= {"overlap": rule, "warp": warp, "shift": options.texts(given.get("shift"))}
+    return Source(cube, tuple(parts), stated)
 
 
-def as_pixels(cube: Cube, stored: NDArray[Any]) -> Pixels:
-    encoding = cube.encoding
-    nodata = np.nan if encoding.nodata is None else float(encoding.dtype.type(encoding.nodata))
-    flat = np.ascontiguousarray(stored.reshape(len(stored), -1))
-    return Pixels(flat, float(encoding.scale), float(encoding.offset), nodata)
-
-
-def read_pixels(cube: Cube, window: Window, bands: NDArray[np.intp]) -> Pixels:
-    return as_pixels(cube, cube.read(window, bands))
+def _overrides(given: SourceOptions) -> Overrides:
+    # Equal options must give one fingerprint, whichever types they come in.
+    nodata, crs = given.get("nodata"), given.get("source_crs")
+    return Overrides(
+        options.wavelength_list(given.get("wavelengths")),
+        options.scale(given.get("scale")),
+        None if nodata is None else float(nodata),
+        None if crs is None else str(crs),
+        options.ranges(given.get("bad_bands"), "--bad-bands"),
+    )
 
 
 def probe(cube: Cube, bands: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """From a few scattered windows: spectra as (band, pixel), and the stored values of any fill."""
-    tiles = [tile for tile in cube.grid.tiles(_TILE, _TILE) if cube.covers(tile)]
-    generator = np.random.default_rng(0)
+    generator, every = np.random.default_rng(0), cube.grid.tiles(_TILE, _TILE)
+    shuffled = (every[number] for number in generator.permutation(len(every)))
+    tiles = list(islice(filter(cube.covers, shuffled), _MOST_PROBES))
     spectra, fills = [np.empty((len(bands), 0))], [np.empty(0)]
     # Reading part of a stored tile costs the whole, so there, fewer and larger windows are taken.
     side = 2 * _PROBE_SIDE if cube.tile else _PROBE_SIDE
-    for number in np.resize(generator.permutation(len(tiles)), 64 if tiles else 0):
-        tile = tiles[number]
+    for tile in islice(cycle(tiles), _MOST_PROBES):
         row, column = (int(generator.integers(0, length)) // side * side for length in tile[2:])
         window = Window(tile.row + row, tile.column + column, side, side).overlap(tile)
         assert window is not None

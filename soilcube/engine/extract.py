@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from collections import defaultdict
+from collections import Counter
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -16,32 +15,33 @@ import shapely
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.engine.cubes import Cubes, SourceOptions, as_pixels, open_source
+from soilcube.engine.cubes import Cubes, Source, SourceOptions, join_parts, open_parts
+from soilcube.engine.flights import flight_named
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.runner import Runner, open_runner
+from soilcube.engine.sampling import mean_spectra
 from soilcube.engine.tables import Table, deliver_table, frame_digest
 from soilcube.errors import InputError, listing
-from soilcube.kernels.decoding import blank_pixels, decode
 from soilcube.provenance import digest_of
+from soilcube.tiles.columns import cell_texts, find_column
+from soilcube.tiles.cropping import extent
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.footprints import Footprint, footprint, pixel_size_metres
-from soilcube.tiles.grid import Window
+from soilcube.tiles.merging import shared_bands
+from soilcube.tiles.placement import Placement
 from soilcube.tiles.samples import Samples, read_samples
 from soilcube.tiles.spectra import band_name
 from soilcube.tiles.tables import printable
 
 _log = logging.getLogger(__name__)
-# Sums are taken over fixed blocks, so that no mean depends on how the cube is tiled.
-_BLOCK = 256
-_PIXELS_AT_A_TIME = 4096
 
 
-class _Piece(NamedTuple):
-    """The part of a sample's footprint that lies in one block."""
+class _Visit(NamedTuple):
+    """A cube, the samples in its CRS, and the rows of them that take their spectra from it."""
 
-    sample: int
-    window: Window
-    mask: NDArray[np.bool_]
+    source: Source
+    samples: Samples
+    rows: NDArray[np.intp]
 
 
 def extract(
@@ -51,6 +51,7 @@ def extract(
     samples: Table,
     crs: str | None = None,
     radius: float = 0.0,
+    match: str | None = None,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -58,104 +59,121 @@ def extract(
 ) -> pd.DataFrame:
     """The samples' own columns, then the mean of each good band over each sample's footprint.
 
-    A point's footprint is the pixels within `radius` metres; with 0, the pixel that holds it.
+    A point's footprint is the pixels within `radius` metres; with 0, the pixel that holds it. With
+    `match`, the cubes are repeat flights, and that column gives each sample's by name or date.
     `attrs["soilcube"]["dropped"]` lists each sample that got no spectrum, and why.
     """
     options.at_least(radius, 0, "--radius")
-    source = open_source(cubes, source_options)
-    source.announce()
-    if radius and source.cube.grid.crs is None:
-        _log.warning("%s has no CRS, so --radius is in its own units.", source.cube.name)
     if not isinstance(samples, str | os.PathLike | pd.DataFrame):
         raise InputError(f"Samples are a path or a DataFrame, not {type(samples).__name__}.")
     given = Path(samples).expanduser() if isinstance(samples, str | os.PathLike) else samples
-    located = read_samples(given, crs, source.cube.grid.crs)
-    for sentence in located.assumed:
-        _log.warning("%s", sentence)
+    parts = open_parts(cubes, source_options)
+    groups = [parts] if match is None else [[part] for part in parts]
+    visits = _visits([join_parts(group, source_options) for group in groups], given, crs, match)
+    first, located = visits[0].source, visits[0].samples
+    if radius and first.cube.grid.crs is None:
+        _log.warning("%s has no CRS, so --radius is in its own units.", first.cube.name)
+
     places = shapely.to_wkb(located.geometry, hex=True).tolist()
     identity = {"name": located.name, "digest": digest_of([frame_digest(located.frame), places])}
-    record = source.record("spectra", "extract", {"radius": float(radius)})
-    record = replace(record, inputs=[*record.inputs, identity])
+    inputs = [entry for visit in visits for entry in visit.source.cube.identity()]
+    record = first.record("spectra", "extract", {"radius": float(radius), "match": match})
+    record = replace(record, inputs=[*inputs, identity])
 
     def make() -> tuple[pd.DataFrame, dict[str, Any]]:
         with open_runner(workers, scheduler) as runner:
-            return _spectra(source.cube, located, radius, runner.showing("extract"))
+            return _spectra(visits, radius, runner)
 
-    table = deliver_table(record, make, output, overwrite, [*source.cube.files, samples])
+    files = [file for part in parts for file in part.files]
+    table = deliver_table(record, make, output, overwrite, [*files, samples])
     _report_dropped(table.attrs["soilcube"]["dropped"], located)
     return table
 
 
+def _visits(
+    sources: list[Source], given: Path | pd.DataFrame, crs: str | None, match: str | None
+) -> list[_Visit]:
+    systems = dict.fromkeys(source.cube.grid.crs for source in sources)
+    # Bare x and y are in the first cube's CRS, whichever cube they are sought in.
+    first = read_samples(given, crs, next(iter(systems)))
+    by_crs = {system: first.moved(next(iter(systems)), system) for system in systems}
+    for sentence in first.assumed:
+        _log.warning("%s", sentence)
+    sources[0].announce()
+    if match is None:
+        _refuse_repeats(sources[0], first)
+        return [_Visit(sources[0], first, np.arange(len(first.frame)))]
+    column = find_column(first.frame, match, first.name)
+    labels, flights = cell_texts(first.frame[column]), [source.cube for source in sources]
+    owners = {label: flight_named(label, flights, f"the column {column}") for label in set(labels)}
+    if all(owner is None for owner in owners.values()):
+        raise InputError(
+            f"No value of {column} ({listing(map(printable, sorted(owners)), 3)}) names one of the "
+            f"flights ({listing((flight.name for flight in flights), 3)}). Give each sample its "
+            "flight's file name, or its date as YYYY-MM-DD."
+        )
+    owner = np.array([owners[label] for label in labels])
+    return [
+        _Visit(source, by_crs[source.cube.grid.crs], np.flatnonzero(owner == number))
+        for number, source in enumerate(sources)
+    ]
+
+
+def _refuse_repeats(source: Source, samples: Samples) -> None:
+    """One place, sampled again and flown again, would give every date the same spectrum."""
+    if len(source.parts) == 1:
+        return
+    grid = source.cube.grid
+    outlines = [Placement.of(part, grid).outline for part in source.parts]
+    places = pd.Series(shapely.to_wkb(samples.geometry))
+    for row in np.flatnonzero(places.notna() & places.duplicated()):
+        pixel = ~grid.transform @ samples.geometry[row].representative_point().coords[0][:2]
+        over = np.flatnonzero(shapely.contains_xy(outlines, *pixel))
+        if len(over) > 1:
+            rows = np.flatnonzero(places == places[row]) + 1
+            raise InputError(
+                f"Rows {listing(rows)} of {samples.name} share a position, which lies in "
+                f"{listing((source.parts[number].name for number in over), 3)}. For repeat "
+                "flights, pass --match with the column that names each sample's flight. If the "
+                "cubes are one survey, `soilcube ingest` them first."
+            )
+
+
 def _spectra(
-    cube: Cube, samples: Samples, radius: float, runner: Runner
+    visits: list[_Visit], radius: float, runner: Runner
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    columns = [band_name(wavelength) for wavelength in cube.bands.wavelength[cube.bands.good]]
+    cubes, samples = [visit.source.cube for visit in visits], visits[0].samples
+    bands = shared_bands(cubes, [])
+    columns = [band_name(wavelength) for wavelength in bands.wavelength[bands.good]]
     if taken := [name for name in columns if name in samples.frame.columns]:
         raise InputError(
             f"{samples.name} already has band columns ({listing(taken)}). Remove or rename them."
         )
-    footprints = [footprint(cube.grid, geometry, radius) for geometry in samples.geometry]
-    sums = np.zeros((len(footprints), len(columns)))
-    counts = np.zeros(sums.shape, np.int64)
-    blocks = _by_block(footprints)
-    for pieces, results in zip(blocks, runner(partial(_sum_pieces, cube), blocks), strict=True):
-        for piece, (total, count) in zip(pieces, results, strict=True):
-            sums[piece.sample] += total
-            counts[piece.sample] += count
+    means = np.full((len(samples.frame), len(columns)), np.nan)
+    pixels = np.zeros(len(means), np.int64)
+    reasons = ["no flight matches"] * len(means)
+    for source, located, rows in visits:
+        cube, geometries = source.cube, located.geometry[rows]
+        footprints = [footprint(cube.grid, geometry, radius) for geometry in geometries]
+        shown = runner.showing("extract") if len(visits) == 1 else runner
+        found, pixels[rows] = mean_spectra(cube, footprints, shown)
+        means[rows] = found[:, bands.good[cube.bands.good]]
+        for row, geometry, place in zip(rows, geometries, footprints, strict=True):
+            reasons[row] = _reason(geometry, place)
 
-    kept = counts.any(axis=1)
-    dropped = [
-        {"row": int(row) + 1, "reason": _reason(samples.geometry[row], footprints[row])}
-        for row in np.flatnonzero(~kept)
-    ]
+    kept = pixels > 0
+    dropped = [{"row": int(row) + 1, "reason": reasons[row]} for row in np.flatnonzero(~kept)]
     if not kept.any():
-        raise _no_sample(cube, samples, dropped)
-    means = np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
+        raise _no_sample(cubes[0], samples, reasons)
     own = samples.frame[kept].reset_index(drop=True)
     table = pd.concat([own, pd.DataFrame(means[kept], columns=columns)], axis=1)
-    size = pixel_size_metres(cube.grid)
+    size = pixel_size_metres(cubes[0].grid)
     described = {
         "radius": float(radius),
         "pixel_size": size and [float(side) for side in size],
-        "pixels": float(np.median(counts[kept].max(axis=1))),
+        "pixels": float(np.median(pixels[kept])),
     }
-    return table, {"bands": cube.bands.to_json(), "footprint": described, "dropped": dropped}
-
-
-def _by_block(footprints: list[Footprint | None]) -> list[list[_Piece]]:
-    blocks: dict[Window, list[_Piece]] = defaultdict(list)
-    for sample, found in enumerate(footprints):
-        if found is None:
-            continue
-        for block, part in found.window.split(_BLOCK):
-            mask = found.mask[part.relative_to(found.window).slices]
-            if mask.any():
-                blocks[block].append(_Piece(sample, part, mask))
-    return [blocks[block] for block in sorted(blocks)]
-
-
-def _sum_pieces(
-    cube: Cube, pieces: list[_Piece]
-) -> list[tuple[NDArray[np.float64], NDArray[np.int64]]]:
-    """Each band's sum and count of values, for each piece of one block."""
-    good = np.flatnonzero(cube.bands.good)
-    around = Window.around([piece.window for piece in pieces])
-    # A stored tile is unpacked once for all its samples. Other sources are read piece by piece.
-    shared = cube.read(around, good) if cube.tile else None
-    results = []
-    for _, window, mask in pieces:
-        if shared is None:
-            stored = cube.read(window, good)[:, mask]
-        else:
-            stored = shared[(..., *window.relative_to(around).slices)][:, mask]
-        total, count = np.zeros(len(good)), np.zeros(len(good), np.int64)
-        for start in range(0, stored.shape[1], _PIXELS_AT_A_TIME):
-            pixels = as_pixels(cube, stored[:, start : start + _PIXELS_AT_A_TIME])
-            values = decode(pixels)[:, ~blank_pixels(pixels, cube.preprocess == "raw")]
-            total += np.nansum(values, axis=1)
-            count += np.isfinite(values).sum(axis=1)
-        results.append((total, count))
-    return results
+    return table, {"bands": bands.to_json(), "footprint": described, "dropped": dropped}
 
 
 def _reason(geometry: shapely.Geometry | None, found: Footprint | None) -> str:
@@ -164,21 +182,12 @@ def _reason(geometry: shapely.Geometry | None, found: Footprint | None) -> str:
     return "outside the cube" if found is None else "on nodata"
 
 
-def _no_sample(cube: Cube, samples: Samples, dropped: list[dict[str, Any]]) -> InputError:
-    reasons = pd.Series([entry["reason"] for entry in dropped]).value_counts()
-    grid = cube.grid
-    corners = shapely.multipoints(
-        [grid.transform @ (x, y) for x in (0, grid.width) for y in (0, grid.height)]
-    )
-
-    def extent(geometry: Any) -> str:
-        west, south, east, north = shapely.total_bounds(geometry)
-        return f"x {west:.8g} to {east:.8g}, y {south:.8g} to {north:.8g}"
-
+def _no_sample(cube: Cube, samples: Samples, reasons: list[str]) -> InputError:
+    counts = ", ".join(f"{reason}: {count}" for reason, count in Counter(reasons).most_common())
     return InputError(
-        f"No sample of {samples.name} lies on data in {cube.name} "
-        f"({', '.join(f'{reason}: {count}' for reason, count in reasons.items())}). In the cube's "
-        f"coordinates the samples span {extent(samples.geometry)}, and the cube {extent(corners)}. "
+        f"No sample of {samples.name} lies on data in {cube.name} ({counts}). In the cube's "
+        f"coordinates the samples span {extent(samples.geometry)}, and the cube "
+        f"{extent(shapely.multipoints(cube.grid.corners))}. "
         "Check --crs, and that x and y are not swapped."
     )
 

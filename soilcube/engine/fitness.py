@@ -32,7 +32,7 @@ def check_fit(
     if not sizes.size:
         return
     found = np.median(np.nanquantile(sizes, 0.9, axis=1))
-    expected = np.median(model.levels[model.blend.inputs])
+    expected = np.median(model.levels[model.inputs])
     if (
         not found
         or not expected

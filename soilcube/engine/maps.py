@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from soilcube.engine.jobs import TileJob, write_store
+from soilcube.engine.jobs import TileJob
 from soilcube.engine.outputs import PathLike, already_made
 from soilcube.engine.runner import Runner
+from soilcube.engine.writing import write_store
 from soilcube.errors import InputError
 from soilcube.provenance import Record
 from soilcube.tiles.maps import Map
@@ -22,14 +23,15 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MAP_SUFFIXES = (".zarr", *TIFF_SUFFIXES)
+# An uncompressed copy with its overviews, and then the COG itself.
+_ROOM_FOR_A_COG = 2.0
 _log = logging.getLogger(__name__)
 
 
 def write_map(job: TileJob, path: Path, runner: Runner, overwrite: bool) -> Record:
     """Run a job into a store, or through one into a COG. Returns the finished map's record."""
     if path.suffix.lower() not in TIFF_SUFFIXES:
-        write_store(job, path, runner, overwrite)
-        return _open_store(path).record
+        return write_store(job, path, runner, overwrite)
     from soilcube.catalogs.cog import stored_record, write_cog
 
     found = stored_record(path)
@@ -40,7 +42,7 @@ def write_map(job: TileJob, path: Path, runner: Runner, overwrite: bool) -> Reco
     # That store is also the claim on the COG.
     staging = path.with_name(f".{path.name}.zarr")
     try:
-        write_store(job, staging, runner, overwrite)
+        write_store(job, staging, runner, overwrite, _ROOM_FOR_A_COG)
         staged = _open_store(staging)
         write_cog(staged, path, threads=1 if runner.client else runner.workers)
     except InputError:

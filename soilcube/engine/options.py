@@ -1,5 +1,6 @@
 """Options as users give them, on the command line, in a recipe or in Python."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
@@ -63,6 +64,18 @@ def at_least(value: float, least: float, option: str) -> None:
 def between(value: int, least: int, most: int, option: str) -> None:
     if not least <= value <= most:
         raise InputError(f"{option} is {value}. Give {least:,} to {most:,}.")
+
+
+def numbers(given: str | Sequence[float], count: int, option: str, form: str) -> list[float]:
+    """A fixed count of numbers, from a list or from text with commas or spaces."""
+    try:
+        parts = given.replace(",", " ").split() if isinstance(given, str) else given
+        found = [float(part) for part in parts]
+    except ValueError:
+        found = []
+    if len(found) != count or not all(map(math.isfinite, found)):
+        raise InputError(f"{option} is {given!r}. Give {form}.")
+    return found
 
 
 def is_study(preset: str | None) -> bool:

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.engine.cubes import Cubes, SourceOptions, choose_tile, open_source, probe, read_pixels
+from soilcube.engine.cube_jobs import CubeJob, CubeOptions, layout_on
+from soilcube.engine.cubes import Cubes, SourceOptions, join_parts, open_parts, probe
+from soilcube.engine.delivery import Delivered, deliver, take_run_options
 from soilcube.engine.fitness import check_fit, model_identity
-from soilcube.engine.ingest import CubeJob
-from soilcube.engine.jobs import Tile, as_dataset
-from soilcube.engine.maps import MAP_SUFFIXES, write_map
-from soilcube.engine.outputs import PathLike, check_apart, output_path
-from soilcube.engine.runner import open_runner
+from soilcube.engine.flights import flown, stem_of
+from soilcube.engine.maps import MAP_SUFFIXES
+from soilcube.engine.outputs import PathLike
+from soilcube.engine.regridding import pixel_side
+from soilcube.errors import InputError, listing
+from soilcube.kernels.decoding import Pixels
 from soilcube.models.model import LAYERS, Model
 from soilcube.models.storage import load_model
-from soilcube.tiles.grid import Window
-from soilcube.tiles.layout import Layout
+from soilcube.tiles.cube import Cube
 from soilcube.tiles.sources import is_table
+from soilcube.tiles.store import Counts
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
 
 _log = logging.getLogger(__name__)
 
@@ -34,13 +38,30 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Predict(CubeJob):
     model: Model
-    bands: NDArray[np.intp]
 
-    def compute(self, window: Window) -> Tile:
-        layers = self.model.apply(read_pixels(self.cube, window, self.bands))
-        counts = {"valid": np.isfinite(layers[0]).sum(), "applicable": (layers[-1] == 1).sum()}
-        shaped = layers.reshape(-1, window.height, window.width)
-        return Tile(shaped, {name: int(count) for name, count in counts.items()})
+    def process(self, pixels: Pixels) -> tuple[list[NDArray[Any]], Counts]:
+        masked: Counter[str] = Counter()
+        layers = self.model.apply(pixels, masked)
+        counts = {
+            "valid": int(np.isfinite(layers[-1]).sum()),
+            "applicable": int((layers[-1] == 1).sum()),
+        }
+        return list(layers), counts | {f"masked_{name}": count for name, count in masked.items()}
+
+    def summary(self, counts: Counts) -> list[str]:
+        masked = {mask.name: counts.get(f"masked_{mask.name}", 0) for mask in self.model.masks}
+        predicted, side = counts["valid"] - sum(masked.values()), self.record.details["resolution"]
+        sentences = [
+            f"The {name} mask removes {count:,} pixels ({count / counts['valid']:.1%}"
+            + (f", {count * side**2 / 1e4:.3g} ha)." if self.layout.grid.crs else ").")
+            for name, count in masked.items()
+        ]
+        sentences.append(
+            f"{predicted:,} pixels have a prediction, and "
+            f"{counts['applicable'] / max(predicted, 1):.1%} of them lie in the area of "
+            "applicability."
+        )
+        return [*super().summary(counts), *sentences]
 
 
 def predict(
@@ -48,56 +69,70 @@ def predict(
     data: Cubes | pd.DataFrame,
     output: PathLike | None = None,
     *,
-    tile: int | None = None,
-    overwrite: bool = False,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    **source_options: Unpack[SourceOptions],
-) -> Path | xr.Dataset | pd.DataFrame:
+    each: bool = False,
+    **given: Unpack[CubeOptions],
+) -> Delivered | list[Delivered] | pd.DataFrame:
     """Add `prediction`, its 90% interval `lower` to `upper`, and `applicable`.
 
-    For a cube, returns `output` (.zarr or .tif), or with none a lazy dataset. For a table, returns
-    the table; if it holds the target, `attrs["soilcube"]["scores"]` says how well they agree.
+    For a cube, returns `output` (.zarr or .tif); with none, a lazy dataset; with `dry_run`, the
+    plan. With `each`, a list of those: one for each flight, with its date added to `output`.
+    For a table, returns the table; if it holds the target, `attrs["soilcube"]["scores"]` says how
+    well they agree.
     """
     trained = model if isinstance(model, Model) else load_model(model)
     if trained.half_width is None:
         _log.warning("The model was trained with --cv none, so its interval is left empty.")
-    inputs = options.several(data)
+    running, inputs = take_run_options(given), options.several(data)
     if len(inputs) == 1 and is_table(inputs[0]):
         from soilcube.engine.predict_table import predict_table
 
-        return predict_table(trained, inputs[0], output, overwrite, source_options)
+        if each or running.get("dry_run"):
+            raise InputError("--each and --dry-run apply to cubes alone. Leave them out.")
+        return predict_table(trained, inputs[0], output, running.get("overwrite", False), given)
 
-    path = None if output is None else output_path(output, *MAP_SUFFIXES)
-    source = open_source(inputs, source_options)
-    cube = source.cube
-    bands = trained.find_bands(cube.bands, cube.name)
-    check_fit(trained, probe(cube, bands)[0], cube.preprocess, cube.name, source.overrides.scale)
+    parts = open_parts(inputs, given)
+    files = [model, *(file for part in parts for file in part.files)]
+    if not each:
+        return deliver(_job(trained, parts, given), output, running, files)
+    flights = [replace(part, acquired=flown(part)) for part in parts]
+    outputs = [None] * len(flights) if output is None else _dated_outputs(Path(output), flights)
+    # Every flight is checked before the first is mapped.
+    jobs = [_job(trained, [flight], given) for flight in flights]
+    return [deliver(job, path, running, files) for job, path in zip(jobs, outputs, strict=True)]
+
+
+def _job(model: Model, parts: Sequence[Cube], given: SourceOptions) -> _Predict:
+    for part in parts:
+        spectra, _ = probe(part, model.find_bands(part.bands, part.name))
+        check_fit(model, spectra, part.preprocess, part.name, given.get("scale"))
+    source = join_parts(parts, given, model.footprint)
     source.announce()
-    if trained.footprint and trained.footprint["pixels"] > 1:
-        _log.warning(
-            "The model learned from means of about %g pixels. Single pixels are noisier, so its "
-            "scores and interval flatter this map.",
-            trained.footprint["pixels"],
-        )
-    facts = {name: getattr(trained, name) for name in ("target", "units", "method")}
-    validation = trained.validation if trained.half_width is not None else None
-    record = source.record("map", "predict", {}, validation=validation, **facts)
-    job = _Predict(
-        layout=Layout(cube.grid, choose_tile(cube, tile), LAYERS),
-        record=replace(record, inputs=[*record.inputs, model_identity(trained)]),
+    cube = source.cube
+    facts = {name: getattr(model, name) for name in ("target", "units", "method")}
+    validation = model.validation if model.half_width is not None else None
+    side = float(f"{pixel_side(cube.grid):.6g}")
+    record = source.record("map", "predict", {}, validation=validation, resolution=side, **facts)
+    return _Predict(
+        layout=layout_on(cube, LAYERS),
+        record=replace(record, inputs=[*record.inputs, model_identity(model)]),
         cube=cube,
-        model=trained,
-        bands=bands,
+        bands=model.find_bands(cube.bands, cube.name),
+        model=model,
     )
-    if path is None:
-        return as_dataset(job)
-    check_apart(path, [*cube.files, model])
-    with open_runner(workers, scheduler) as runner:
-        pixels = write_map(job, path, runner, overwrite).details["pixels"]
-    _log.info(
-        "%s pixels have a prediction, and %.1f%% of them lie in the area of applicability.",
-        f"{pixels['valid']:,}",
-        100 * pixels["applicable"] / pixels["valid"],
-    )
-    return path
+
+
+def _dated_outputs(output: Path, flights: Sequence[Cube]) -> list[Path]:
+    """`maps` gives maps/DATE-FLIGHT.tif, and `maps/cu.zarr` gives maps/cu-DATE-FLIGHT.zarr."""
+    named = output.suffix.lower() in MAP_SUFFIXES
+    paths = []
+    for flight in flights:
+        day, stem = (flight.acquired or "")[:10], stem_of(flight.name)
+        if not day:
+            _log.warning(
+                "%s has no date in its metadata or its name, so its map has none.", flight.name
+            )
+        name = "-".join(filter(None, (output.stem * named, day * (day not in stem), stem)))
+        paths.append(output.with_name(name + output.suffix) if named else output / f"{name}.tif")
+    if repeated := [path.name for path, count in Counter(paths).items() if count > 1]:
+        raise InputError(f"Several flights would be mapped to {listing(repeated)}. Rename them.")
+    return paths

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from soilcube.engine.cubes import SourceOptions
 from soilcube.engine.fitness import check_fit, model_identity
 from soilcube.engine.outputs import PathLike
+from soilcube.engine.resample import resampled_table
 from soilcube.engine.samples import source_preprocess
 from soilcube.engine.tables import Table, deliver_table, load_spectra, spectra_identity
 from soilcube.errors import InputError
@@ -27,9 +28,10 @@ def predict_table(
     model: Model, data: Table, output: PathLike | None, overwrite: bool, given: SourceOptions
 ) -> pd.DataFrame:
     for name, value in given.items():
-        if value is not None and name not in ("scale", "bad_bands"):
+        if value not in (None, False) and name not in ("scale", "bad_bands", "resample"):
             raise InputError(f"--{name.replace('_', '-')} applies to cubes alone. Leave it out.")
     table = load_spectra(data, given.get("scale"), given.get("bad_bands"))
+    table = resampled_table(table, given.get("resample"))
     record = Record("predictions", "predict", [spectra_identity(table), model_identity(model)], {})
 
     def make() -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -42,6 +44,8 @@ def predict_table(
         # As float64, a float32 is written with digits enough to read back as itself in either type.
         added = pd.DataFrame(layers.T.astype(np.float64), frame.index, list(LAYERS))
         result = pd.concat([frame, added.astype({"applicable": "Int8"})], axis=1)
+        if isinstance(data, pd.DataFrame):
+            result = type(data)(result)  # A GeoDataFrame stays one.
         kept = {
             key: table.details[key]
             for key in ("bands", "footprint", "preprocess")

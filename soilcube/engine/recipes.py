@@ -23,16 +23,24 @@ from pydantic import (
 
 from soilcube.engine.cubes import SourceOptions
 from soilcube.engine.extract import extract
-from soilcube.engine.ingest import ingest
 from soilcube.engine.predict import predict
 from soilcube.engine.publish import publish
 from soilcube.engine.search import search
 from soilcube.engine.train import train
 from soilcube.errors import InputError
 
-# A scale given to `train` alone would not reach the map, so only [ingest] takes one.
-_SET_BY_THE_RUN = ("target", "overwrite", "workers", "scheduler", "heatmaps", "samples", "scale")
-PATH_OPTIONS = ("test", "workbook")
+# A scale or bands given to `train` alone would not reach the map, so only [ingest] takes them.
+_SET_BY_THE_RUN = (
+    "target",
+    "overwrite",
+    "workers",
+    "scheduler",
+    "heatmaps",
+    "samples",
+    "scale",
+    "resample",
+)
+PATH_OPTIONS = ("test", "workbook", "panels", "area")
 """Options that name a file. In Python they may take objects too, which TOML cannot hold."""
 _REQUIRED = ("ingest", "extract")
 
@@ -72,8 +80,15 @@ def _hint(verb: Callable[..., Any], name: str) -> Any:
 
 
 _SOURCE_FIELDS = {name: (hint, None) for name, hint in get_type_hints(SourceOptions).items()}
+_TILE_FIELDS = {"tile": (int, None), "memory": (str | int, None)}
 _SECTIONS = {
-    "ingest": _section_of(ingest, sources=(str | list[str], ...), **_SOURCE_FIELDS),
+    "ingest": _section(
+        "ingest",
+        sources=(str | list[str], ...),
+        store=(bool, True),
+        **_SOURCE_FIELDS,
+        **_TILE_FIELDS,
+    ),
     "extract": _section_of(extract, samples=(str, ...)),
     "search": _section_of(search, heatmaps=(bool, False)),
     "train": _section_of(train),
@@ -81,6 +96,8 @@ _SECTIONS = {
         predict,
         name=(str, Field("map", pattern=r"^\w[\w .-]*$")),
         format=(Literal["tif", "zarr"], "tif"),
+        **{name: _SOURCE_FIELDS[name] for name in ("resolution", "bounds", "area")},
+        **_TILE_FIELDS,
     ),
     "publish": _section_of(
         publish, to=(str, None), datetime=(str | datetime.datetime | datetime.date, None)

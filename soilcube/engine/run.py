@@ -54,6 +54,8 @@ def run(
     sources = [place(source) for source in options.texts(reading.pop("sources"))]
     if isinstance(reading.get("wavelengths"), str | Path):
         reading["wavelengths"] = place(reading["wavelengths"])
+    if isinstance(bands := reading.get("resample"), str | Path) and place(bands).exists():
+        reading["resample"] = place(bands)
     sampling["samples"] = place(sampling["samples"])
     for step in steps.values():
         step |= {key: place(step[key]) for key in PATH_OPTIONS if key in step}
@@ -62,10 +64,16 @@ def run(
     folder = place(plan.output)
     common: dict[str, Any] = {"overwrite": overwrite or plan.overwrite, "workers": workers}
     heavy: dict[str, Any] = common | {"scheduler": scheduler}
-    cube, spectra = folder / "cube.zarr", folder / "spectra.csv"
-    outputs = {"cube": cube, "spectra": spectra}
-    ingest(sources, cube, **reading, **heavy)
-    extract(cube, spectra, **sampling, **heavy)
+    spectra = folder / "spectra.csv"
+    outputs: dict[str, Path] = {}
+    # Repeat flights stay apart, so they are never stored as one cube.
+    if reading.pop("store", True) and not (sampling.get("match") or mapping.get("each")):
+        outputs["cube"] = folder / "cube.zarr"
+        ingest(sources, outputs["cube"], **reading, **heavy)
+        sources, reading = [outputs["cube"]], {}
+    tiling = {key: reading.pop(key) for key in ("tile", "memory") if key in reading}
+    outputs["spectra"] = spectra
+    extract(sources, spectra, **sampling, **reading, **heavy)
     if (searching := steps.get("search")) is not None:
         outputs["indices"] = folder / "indices.csv"
         if searching.pop("heatmaps", False):
@@ -73,11 +81,12 @@ def run(
         search(spectra, outputs["indices"], target=plan.target, **searching, **heavy)
     outputs["model"] = folder / "model"
     model = train(spectra, outputs["model"], target=plan.target, **steps.get("train", {}), **heavy)
-    outputs["map"] = folder / f"{mapping.pop('name', 'map')}.{mapping.pop('format', 'tif')}"
-    predict(model, cube, outputs["map"], **mapping, **heavy)
+    path = folder / f"{mapping.pop('name', 'map')}.{mapping.pop('format', 'tif')}"
+    maps = options.several(predict(model, sources, path, **tiling | reading | mapping, **heavy))
+    outputs |= {f"map {n}" if mapping.get("each") else "map": m for n, m in enumerate(maps, 1)}
     if (publishing := steps.get("publish")) is not None:
         catalog = place(publishing.pop("to")) if "to" in publishing else folder / "catalog"
-        outputs["catalog"] = publish(outputs["map"], catalog, **publishing, **common)
+        outputs["catalog"] = publish(maps, catalog, **publishing, **common)
     return Run(model, outputs)
 
 

@@ -33,6 +33,18 @@ class Runner:
         """The same runner, with a progress bar."""
         return replace(self, label=label)
 
+    def memory_for_each(self) -> int:
+        """The bytes of memory that each running task can count on."""
+        import psutil
+
+        limits = [psutil.virtual_memory().available // self.workers]
+        if self.client:
+            known = self.client.scheduler_info(n_workers=-1)["workers"].values()
+            limits = [
+                w["memory_limit"] // w["nthreads"] for w in known if w["memory_limit"]
+            ] or limits
+        return int(min(limits))
+
     def __call__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         if not items:
             return []

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from soilcube.bands import Bands
 from soilcube.errors import InputError, listing
 from soilcube.kernels.decoding import Pixels, blank_pixels
+from soilcube.models.masks import Mask, Masking
 from soilcube.models.search.indices import Index
 from soilcube.tiles.columns import cell_texts, find_column, numeric_column
 from soilcube.tiles.spectra import Spectra
@@ -16,6 +17,7 @@ from soilcube.tiles.spectra import Spectra
 _log = logging.getLogger(__name__)
 MOST_SAMPLES = 100_000
 _HIGHEST_FRACTION = 2.0
+_MOST_MASKED = 0.2
 
 
 def source_preprocess(spectra: Spectra) -> str:
@@ -65,6 +67,28 @@ def complete_spectra(spectra: Spectra, rows: NDArray[np.intp]) -> tuple[Bands, N
             f"No band of {spectra.name} has a value in every row. Remove the gappy rows."
         )
     return bands.only_good(), np.ascontiguousarray(values[bands.good])
+
+
+def unmasked(
+    spectra: Spectra, rows: NDArray[np.intp], masks: tuple[Mask, ...], fewest: int
+) -> NDArray[np.bool_]:
+    """Which of `rows` no mask hides."""
+    bands, values = complete_spectra(spectra, rows)
+    hidden = Masking(masks, bands).hidden(Pixels(values), np.arange(len(bands)), range(len(rows)))
+    kept = np.ones(len(rows), np.bool_)
+    for mask in masks:
+        lost = rows[hidden[mask.name]] + 1
+        where = f" (rows {listing(lost)})" if lost.size else ""
+        _log.warning("The mask %s removes %d of %d samples%s.", mask, len(lost), len(rows), where)
+        kept &= ~hidden[mask.name]
+    if (~kept).mean() > _MOST_MASKED or kept.sum() < fewest:
+        raise InputError(
+            f"The masks remove {(~kept).sum()} of the {len(rows)} samples in {spectra.name}. They "
+            f"may remove {_MOST_MASKED:.0%}, and must leave {fewest}. Field soil can be this "
+            "green or this dark: loosen a threshold, as in --mask vegetation=0.5, or leave the "
+            "mask out."
+        )
+    return kept
 
 
 def labels_of(spectra: Spectra, column: str, rows: NDArray[np.intp]) -> NDArray[np.str_]:

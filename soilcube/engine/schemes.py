@@ -8,12 +8,14 @@ from soilcube.engine.samples import labels_of
 from soilcube.errors import InputError
 from soilcube.models.search.exhaustive import FEWEST_SAMPLES
 from soilcube.models.validation.folds import Scheme, given, grouped, shuffled, spatial
+from soilcube.tiles.columns import cell_texts
 from soilcube.tiles.dates import date_column
 from soilcube.tiles.samples import planar_positions
 from soilcube.tiles.spectra import Spectra
 
 _KINDS = ("random", "spatial", "none")
 _MOST_FOLDS = 1000
+_PLACE_NAMES = ("location", "site", "station", "plot", "point", "mark")
 
 
 def choose_scheme(
@@ -43,7 +45,7 @@ def choose_scheme(
     elif cv == "spatial":
         if (found := _by_place(table, rows, folds, seed)) is None:
             raise InputError(
-                f"--cv spatial needs differing coordinates in every row of {table.name}. "
+                f"--cv spatial needs differing coordinates in {table.name}. "
                 "Add latitude and longitude, or x and y, or use --cv random."
             )
         scheme = found
@@ -56,6 +58,28 @@ def choose_scheme(
             f"Each must leave {FEWEST_SAMPLES} or more to train on. Regroup, or use --cv random."
         )
     return scheme
+
+
+def second_scheme(
+    table: Spectra, rows: NDArray[np.intp], scheme: Scheme | None, seed: int
+) -> Scheme | None:
+    """Beside folds of whole days, which meet the same places again: folds of whole locations."""
+    if scheme is None or not scheme.name.startswith("day:"):
+        return None
+    positions = _positions(table, rows)
+    named = [name for name in table.frame.columns if name.strip().lower() in _PLACE_NAMES]
+    if named:
+        labels = cell_texts(table.frame[named[0]].iloc[rows])
+        found = grouped(f"location:{named[0]}", labels, None, seed)
+    elif positions is None:
+        return None
+    elif 2 * len(np.unique(positions, axis=0)) <= len(rows):
+        found = grouped(
+            "location", np.unique(positions, axis=0, return_inverse=True)[1], None, seed
+        )
+    else:
+        found = spatial(positions, None, seed)
+    return found if _can_train(found) else None
 
 
 def _can_train(scheme: Scheme) -> bool:
@@ -73,7 +97,17 @@ def _by_day(table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int
 def _by_place(
     table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int
 ) -> Scheme | None:
+    positions = _positions(table, rows)
+    return None if positions is None else spatial(positions, folds, seed)
+
+
+def _positions(table: Spectra, rows: NDArray[np.intp]) -> NDArray[np.float64] | None:
+    """The rows' positions, if they differ and most are known. The rest count as one far place."""
     positions = planar_positions(table.frame, table.name)
-    if positions is None or not np.isfinite(positions[rows]).all():
+    if positions is None:
         return None
-    return spatial(positions[rows], folds, seed) if np.ptp(positions[rows], axis=0).any() else None
+    positions = positions[rows]
+    known = np.isfinite(positions.sum(axis=1))
+    if known.mean() <= 0.5 or not (extent := np.ptp(positions[known], axis=0)).any():
+        return None
+    return np.where(known[:, None], positions, positions[known].max(axis=0) + extent)

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from soilcube.engine import options
 from soilcube.engine.outputs import PathLike, already_made, check_apart, output_path
+from soilcube.engine.predict_table import apply_to_table
+from soilcube.engine.resample import Resample, resampled_table
 from soilcube.engine.runner import Runner, open_runner
 from soilcube.engine.samples import (
     check_fractions,
     complete_spectra,
     source_preprocess,
+    unmasked,
     usable_rows,
 )
-from soilcube.engine.schemes import choose_scheme
+from soilcube.engine.schemes import choose_scheme, second_scheme
 from soilcube.engine.tables import Table, load_spectra, spectra_identity
-from soilcube.errors import InputError
+from soilcube.errors import InputError, listing
+from soilcube.models.masks import choose_masks
 from soilcube.models.methods import DEFAULT_METHOD, choose_method
 from soilcube.models.model import Blend, Model
 from soilcube.models.parallel import in_turn
@@ -50,6 +54,10 @@ def train(
     index: options.Names = (),
     formula: options.Names = (),
     set: Mapping[str, Any] | None = None,
+    log_target: bool = False,
+    mask: options.Names = (),
+    test: Table | None = None,
+    workbook: PathLike | None = None,
     group: str | None = None,
     folds_from: str | None = None,
     cv: str | None = None,
@@ -58,6 +66,7 @@ def train(
     units: str | None = None,
     bad_bands: options.Ranges | None = None,
     scale: float | None = None,
+    resample: Resample | None = None,
     window: int = WINDOW,
     order: int = ORDER,
     seed: int = 0,
@@ -77,9 +86,15 @@ def train(
         dict(set or {}),
         seed,
         options.is_study(preset),
+        log_target,
     )
-    table = load_spectra(spectra, scale, bad_bands)
+    table = resampled_table(load_spectra(spectra, scale, bad_bands), resample)
+    testing = (
+        None if test is None else resampled_table(load_spectra(test, scale, bad_bands), resample)
+    )
     target = find_column(table.frame, target, table.name)
+    if testing is not None:
+        find_column(testing.frame, target, testing.name)
     parameters = {
         "target": target,
         "units": units,
@@ -88,36 +103,105 @@ def train(
         "indices": [each.name for each in settings.indices],
         "preset": preset,
         "set": settings.parameters,
+        "log_target": log_target,
+        "mask": options.names(mask),
         "validation": {"group": group, "folds_from": folds_from, "cv": cv, "folds": folds},
         "seed": seed,
     }
-    record = Record("model", "train", [spectra_identity(table)], parameters)
+    inputs = [spectra_identity(each) for each in (table, testing) if each is not None]
+    record = Record("model", "train", inputs, parameters)
     path = None if output is None else output_path(output)
     if path:
-        check_apart(path, [spectra])
-        found, finished = stored_record(path) or (None, False)
-        if already_made(path, record, found, overwrite or not finished) and finished:
-            try:
-                model = load_model(path)
-                _log.info("%s is up to date.", path)
-                return model
-            except InputError:
-                _log.warning("%s is damaged, so it is trained again.", path)
-
-    rows, values = usable_rows(table, target, FEWEST_SAMPLES)
-    check_fractions(table, settings.indices)
-    chosen.check_parameters(settings.parameters)
-    scheme = choose_scheme(table, rows, group, folds_from, cv, folds, seed)
-    inner = scheme or shuffled(len(rows), None, seed)
-    training = Training(*complete_spectra(table, rows), values, inner.groups)
-    with open_runner(workers, scheduler) as runner:
-        validated = _fit(chosen, training, settings, scheme, runner)
-    for note in validated.fit.report.get("notes", []):
+        check_apart(path, [spectra, test])
+    model = _stored(path, record, overwrite) if path else None
+    write_sheets = _plan_workbook(workbook, record, overwrite)
+    if model is None:
+        chosen.check_parameters(settings.parameters)
+        with open_runner(workers, scheduler) as runner:
+            model = _train(record, table, chosen, settings, runner)
+        if testing is not None:
+            model.validation["test"] = apply_to_table(model, testing, scale)[1]
+        if path:
+            save_model(model, path)
+    for note in model.report.get("notes", []):
         _log.warning("%s", note)
-    model = _assemble(record, table, rows, training, validated, inner)
-    if path:
-        save_model(model, path)
+    write_sheets(model)
     return model
+
+
+def _stored(path: Path, record: Record, overwrite: bool) -> Model | None:
+    """The model at `path`, if it is whole and is the one that `record` describes."""
+    found, finished = stored_record(path) or (None, False)
+    if not (already_made(path, record, found, overwrite or not finished) and finished):
+        return None
+    try:
+        model = load_model(path)
+    except InputError:
+        _log.warning("%s is damaged, so it is trained again.", path)
+        return None
+    _log.info("%s is up to date.", path)
+    return model
+
+
+def _plan_workbook(
+    workbook: PathLike | None, record: Record, overwrite: bool
+) -> Callable[[Model], None]:
+    """Check the workbook's place now, and give a function that writes it."""
+    if workbook is None:
+        return lambda model: None
+    from soilcube.catalogs.workbook import workbook_record, write_workbook
+
+    path = output_path(workbook, ".xlsx")
+    # One that is up to date is left alone, since its reader may have added to it.
+    current = already_made(path, record, workbook_record(path), overwrite)
+    return lambda model: None if current else write_workbook(model, path)
+
+
+def _train(
+    record: Record, table: Spectra, method: Method, settings: Settings, runner: Runner
+) -> Model:
+    given = record.parameters
+    rows, values = usable_rows(table, given["target"], FEWEST_SAMPLES)
+    masks = choose_masks(given["mask"], complete_spectra(table, rows)[0])
+    kept = unmasked(table, rows, masks, FEWEST_SAMPLES)
+    rows, values = rows[kept], values[kept]
+    if settings.log_target and (values <= 0).any():
+        raise InputError(
+            f"--log-target needs {given['target']} above 0, and it is not in rows "
+            f"{listing(rows[values <= 0] + 1)} of {table.name}. Leave the option out."
+        )
+    if method.searches_indices:
+        check_fractions(table, settings.indices)
+    scheme = choose_scheme(table, rows, **given["validation"], seed=settings.seed)
+    inner = scheme or shuffled(len(rows), None, settings.seed)
+    training = Training(*complete_spectra(table, rows), values, inner.groups)
+    validated = _fit(method, training, settings, scheme, runner)
+    if beside := second_scheme(table, rows, scheme, settings.seed):
+        again = _fit(method, replace(training, groups=beside.groups), settings, beside, runner)
+        validated.summary["beside"] = again.summary
+
+    fit, bands = validated.fit, validated.fit.bands or training.bands
+    _, features = Blend(fit.members, bands).on_samples(training.spectra)
+    held_out = {"row": rows + 1, **validated.held_out}
+    return Model(
+        record=record,
+        target=given["target"],
+        units=given["units"],
+        method=given["method"],
+        bands=bands,
+        bad_wavelengths=np.setdiff1d(table.bands.wavelength, bands.wavelength[bands.good]).tolist(),
+        source_preprocess=source_preprocess(table),
+        levels=np.quantile(np.abs(training.spectra), 0.9, axis=1),
+        footprint=table.details.get("footprint"),
+        members=fit.members,
+        link=fit.link,
+        masks=masks,
+        half_width=validated.half_width,
+        applicability=Applicability.fit(features, fit.members[0].importance, inner.folds),
+        validation=validated.summary,
+        report=fit.report,
+        held_out={name: column.tolist() for name, column in held_out.items()},
+    )
 
 
 def _fit(
@@ -130,33 +214,3 @@ def _fit(
             method, training, settings, scheme, runner.showing("train"), in_turn
         )
     return fit_and_validate(method, training, settings, scheme, in_turn, runner.showing("train"))
-
-
-def _assemble(
-    record: Record,
-    table: Spectra,
-    rows: NDArray[np.intp],
-    training: Training,
-    validated: Validated,
-    scheme: Scheme,
-) -> Model:
-    members = validated.fit.members
-    _, features = Blend(members, training.bands).on_samples(training.spectra)
-    held_out = {"row": rows + 1, **validated.held_out}
-    return Model(
-        record=record,
-        target=record.parameters["target"],
-        units=record.parameters["units"],
-        method=record.parameters["method"],
-        bands=training.bands,
-        bad_wavelengths=np.setdiff1d(table.bands.wavelength, training.bands.wavelength).tolist(),
-        source_preprocess=source_preprocess(table),
-        levels=np.quantile(np.abs(training.spectra), 0.9, axis=1),
-        footprint=table.details.get("footprint"),
-        members=members,
-        half_width=validated.half_width,
-        applicability=Applicability.fit(features, members[0].importance, scheme.folds),
-        validation=validated.summary,
-        report=validated.fit.report,
-        held_out={name: column.tolist() for name, column in held_out.items()},
-    )

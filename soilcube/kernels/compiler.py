@@ -29,7 +29,11 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
     # A call would copy every field of the tuples that it is given.
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    bare: dict[str, Any] = {
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "forceinline": True,
+    }
     return cast(Function, numba.njit(**_OPTIONS | bare)(function))
 
 

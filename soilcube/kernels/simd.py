@@ -21,14 +21,15 @@ _I32 = ir.IntType(32)
 class VectorType(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vector({dtype}, {lanes})")  # type: ignore[no-untyped-call]
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+        whole = ir.VectorType(element, vector.lanes)
+        super().__init__(manager, vector, whole)  # type: ignore[no-untyped-call]
 
 
 def instruction(typer: Callable[..., Any]) -> Any:
@@ -220,6 +221,18 @@ def fused(_: Any, left: Any, right: Any, addend: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
     return (vector(left, right, addend), emit) if vector else None
+
+
+@instruction
+def root(_: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type])
+        name = f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return vector(vector), emit
 
 
 @instruction

@@ -27,7 +27,7 @@ class Feature:
 
     def __str__(self) -> str:
         bands = ", ".join(f"{wavelength:g}" for wavelength in self.wavelengths)
-        return f"{self.preprocessing.name} {self.index.name}({bands})"
+        return f"{self.preprocessing} {self.index.name}({bands})"
 
     def to_json(self) -> dict[str, Any]:
         return {

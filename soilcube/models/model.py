@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,8 @@ from soilcube.bands import Bands
 from soilcube.errors import InputError, listing
 from soilcube.kernels.decoding import Pixels, blank_pixels
 from soilcube.models.features import FeatureMaker
+from soilcube.models.links import Link
+from soilcube.models.masks import Mask, Masking
 from soilcube.models.preprocessing import Positions
 from soilcube.models.training import Member
 from soilcube.models.validation.applicability import Applicability
@@ -28,9 +31,12 @@ class Blend:
 
     def __init__(self, members: tuple[Member, ...], bands: Bands) -> None:
         self._members = members
-        features = [feature for member in members for feature in member.features]
+        # Members often share their features, which are then made once.
+        lists = list(dict.fromkeys(member.features for member in members))
+        features = [feature for own in lists for feature in own]
         self._maker = FeatureMaker(features, bands)
-        self._stops = np.cumsum([len(member.features) for member in members])
+        self._stops = np.cumsum([len(own) for own in lists])
+        self._list_of = [lists.index(member.features) for member in members]
         self.inputs = self._maker.inputs
         self.block = max(512, _BLOCK_VALUES // len(features) // 512 * 128)
 
@@ -40,11 +46,12 @@ class Blend:
         """The estimates, and the first member's features. With no feature at all, NaN."""
         features = self._maker.make(pixels, rows, span)
         estimate = np.zeros(len(span))
-        for member, own in zip(self._members, np.split(features, self._stops[:-1]), strict=True):
-            estimate += np.float64(member.weight) * member.regressor.predict(own)
+        lists = np.split(features, self._stops[:-1])
+        for member, number in zip(self._members, self._list_of, strict=True):
+            estimate += np.float64(member.weight) * member.regressor.predict(lists[number])
         suspects = np.flatnonzero(np.isnan(features[0]))
         estimate[suspects[np.isnan(features[:, suspects]).all(axis=0)]] = np.nan
-        return estimate, features[: self._stops[0]]
+        return estimate, lists[0]
 
     def on_samples(
         self, spectra: NDArray[np.float64]
@@ -63,7 +70,7 @@ class Model:
     units: str | None
     method: str
     bands: Bands
-    """The good bands of the training spectra, in runs."""
+    """The bands that it was trained on, in runs."""
     bad_wavelengths: list[float]
     source_preprocess: str
     """What `transform` had done to the training spectra."""
@@ -72,7 +79,10 @@ class Model:
     footprint: dict[str, Any] | None
     """How the samples' spectra were averaged, as `extract` recorded it."""
     members: tuple[Member, ...]
+    link: Link
+    masks: tuple[Mask, ...]
     half_width: float | None
+    """Of the 90% interval, on the link's scale."""
     applicability: Applicability
     validation: dict[str, Any]
     report: dict[str, Any] = field(default_factory=dict)
@@ -88,10 +98,19 @@ class Model:
     def blend(self) -> Blend:
         return Blend(self.members, self.bands)
 
+    @cached_property
+    def _masking(self) -> Masking:
+        return Masking(self.masks, self.bands)
+
+    @cached_property
+    def inputs(self) -> Positions:
+        """Positions of the bands that are read."""
+        return np.union1d(self.blend.inputs, self._masking.inputs)
+
     def find_bands(self, bands: Bands, name: str) -> Positions:
         """Where each band that the model reads lies in a source's `bands`, by wavelength."""
-        wanted = self.bands.wavelength[self.blend.inputs]
-        found = bands.locate(wanted, self.bands.tolerance()[self.blend.inputs])
+        wanted = self.bands.wavelength[self.inputs]
+        found = bands.locate(wanted, self.bands.tolerance()[self.inputs])
         if lacking := listing(wanted[found < 0].tolist()):
             raise InputError(
                 f"{name} ({bands.span()}) has no good band at {lacking} "
@@ -103,7 +122,7 @@ class Model:
     @cached_property
     def _rows(self) -> Positions:
         """For each band that is read, its row among those from `find_bands`."""
-        return np.searchsorted(self.blend.inputs, np.arange(len(self.bands)))
+        return np.searchsorted(self.inputs, np.arange(len(self.bands)))
 
     def has_seen(self, spectra: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Which spectra, in the bands from `find_bands`, give a training sample's very features."""
@@ -111,20 +130,28 @@ class Model:
         _, features = self.blend.run(pixels, self._rows, range(spectra.shape[1]))
         return replace(self.applicability, radius=0.0).contains(features)
 
-    def apply(self, pixels: Pixels) -> NDArray[np.float32]:
-        """`LAYERS` as (layer, pixel), for pixels that hold the bands from `find_bands`."""
+    def apply(self, pixels: Pixels, masked: Counter[str] | None = None) -> NDArray[np.float32]:
+        """`LAYERS` as (layer, pixel), for pixels that hold the bands from `find_bands`.
+
+        A pixel that a mask hides is not applicable, gets no prediction, and is counted in `masked`.
+        """
         count = pixels.stored.shape[1]
         blank = blank_pixels(pixels, self.source_preprocess == "raw")
         half_width = np.nan if self.half_width is None else self.half_width
         layers = np.full((len(LAYERS), count), np.nan, np.float32)
         for start in range(0, count, self.blend.block):
-            part = slice(start, start + self.blend.block)
-            if blank[part].all():
+            span = range(start, min(start + self.blend.block, count))
+            own, skipped = layers[:, start : span.stop], blank[start : span.stop]
+            for name, hidden in self._masking.hidden(pixels, self._rows, span).items():
+                hidden &= ~skipped
+                own[-1, hidden], skipped[hidden] = 0, True
+                if masked is not None:
+                    masked[name] += int(hidden.sum())
+            if skipped.all():
                 continue
-            estimate, features = self.blend.run(pixels, self._rows, range(count)[part])
-            estimate[blank[part]] = np.nan
-            layers[:3, part] = estimate, estimate - half_width, estimate + half_width
-            np.copyto(
-                layers[3, part], self.applicability.contains(features), where=np.isfinite(estimate)
-            )
+            estimate, features = self.blend.run(pixels, self._rows, span)
+            estimate[skipped] = np.nan
+            own[0] = prediction = self.link.mean(estimate)
+            own[1], own[2] = self.link.interval(prediction, half_width)
+            np.copyto(own[-1], self.applicability.contains(features), where=np.isfinite(estimate))
         return layers

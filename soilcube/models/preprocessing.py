@@ -15,11 +15,13 @@ from soilcube.errors import InputError
 from soilcube.kernels.continuum import Run, plan_run, remove_continuum
 from soilcube.kernels.decoding import Pixels
 from soilcube.kernels.filters import BandFilter, filter_bands
+from soilcube.kernels.normalising import absorbance, standard_normal_variate
 
 Positions = NDArray[np.intp]
-NAMES = ("raw", "smooth", "derivative", "continuum")
+NAMES = ("raw", "smooth", "derivative", "continuum", "absorbance", "snv")
 WINDOW = 11
 ORDER = 2
+_PIXELS_BETWEEN_STEPS = 2048
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,17 @@ class Plan:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """A named preprocessing. `window` and `order` are those of the Savitzky-Golay fit."""
+    """Named steps, joined by "+". `window` and `order` are those of the Savitzky-Golay fit."""
 
     name: str = "raw"
     window: int = WINDOW
     order: int = ORDER
 
     def __post_init__(self) -> None:
-        if self.name not in NAMES:
+        if not set(self.steps) <= set(NAMES):
             raise InputError(
-                f"There is no preprocessing called {self.name!r}. Choose from {', '.join(NAMES)}."
+                f"There is no preprocessing called {self.name!r}. Choose from {', '.join(NAMES)}, "
+                "or join them in order, as in absorbance+derivative."
             )
         if self.window % 2 == 0 or not 1 <= self.order < self.window:
             raise InputError(
@@ -53,17 +56,45 @@ class Preprocessing:
                 f"{self.order}. Give an odd window, and an order from 1 to one less than it."
             )
 
+    def __str__(self) -> str:
+        filtered = {"smooth", "derivative"} & set(self.steps)
+        return (
+            f"{self.name} (window {self.window})"
+            if filtered and self.window != WINDOW
+            else self.name
+        )
+
+    @property
+    def steps(self) -> list[str]:
+        return self.name.split("+")
+
     def output_bands(self, bands: Bands) -> Bands:
         """`bands`, less those that get no value: a band on its own has no slope."""
         alone = np.zeros(len(bands), np.bool_)
-        if self.name == "derivative":
+        if "derivative" in self.steps:
             alone[[run[0] for run in bands.runs() if len(run) == 1]] = True
         return bands.without(alone)
 
     def plan(self, bands: Bands, wanted: Positions) -> Plan:
         """Plan for `wanted`, which are ascending positions of good output bands."""
+        bands, outputs, plans = self.output_bands(bands), len(wanted), []
+        for step in reversed(self.steps):
+            plans.append(self._plan_step(step, bands, wanted))
+            wanted = plans[-1].inputs
+        return (
+            plans[0]
+            if len(plans) == 1
+            else Plan(wanted, partial(_in_sequence, plans[::-1], outputs))
+        )
+
+    def _plan_step(self, step: str, bands: Bands, wanted: Positions) -> Plan:
+        if step == "absorbance":
+            return Plan(wanted, absorbance)
+        if step == "snv":
+            good = np.flatnonzero(bands.good)
+            return Plan(good, partial(standard_normal_variate, np.searchsorted(good, wanted)))
         runs = [run for run in bands.runs() if np.isin(run, wanted).any()]
-        if self.name == "continuum":
+        if step == "continuum":
             parts = [
                 (plan_run(bands.wavelength[run]), np.flatnonzero(np.isin(run, wanted)))
                 for run in runs
@@ -72,13 +103,13 @@ class Preprocessing:
         windows, weights = [], []
         for run in runs:
             chosen = np.flatnonzero(np.isin(run, wanted))
-            length = 1 if self.name == "raw" else min(self.window, len(run))
+            length = 1 if step == "raw" else min(self.window, len(run))
             # At a run's ends the window stays inside it, as in SciPy's "interp" mode.
             starts = np.clip(chosen - length // 2, 0, len(run) - length)
             members = run[starts[:, None] + np.arange(length)]
             offsets = bands.wavelength[members] - bands.wavelength[run[chosen], None]
             windows += list(members)
-            weights += list(_fit_weights(offsets, self.order, int(self.name == "derivative")))
+            weights += list(_fit_weights(offsets, self.order, int(step == "derivative")))
         inputs = np.unique(np.concatenate(windows))
         taps = np.array([len(window) for window in windows])
         table = np.zeros((len(windows), taps.max()))
@@ -144,6 +175,20 @@ def _fit_weights(offsets: NDArray[np.float64], order: int, derivative: int) -> N
     for polynomial in basis:
         weights += polynomial[0] * polynomial[1 + derivative] / inner(polynomial[0], polynomial[0])
     return weights
+
+
+def _in_sequence(
+    plans: list[Plan], outputs: int, pixels: Pixels, rows: Positions, span: range, out: NDArray[Any]
+) -> None:
+    sizes = [*(len(plan.inputs) for plan in plans[1:]), outputs]
+    # What passes between steps is kept small enough to stay in the cache.
+    for start in range(0, len(span), _PIXELS_BETWEEN_STEPS):
+        source, used, part = pixels, rows, span[start : start + _PIXELS_BETWEEN_STEPS]
+        for plan, size in zip(plans, sizes, strict=True):
+            between = np.empty((size, len(part)))
+            plan.apply(source, used, part, between)
+            source, used, part = Pixels(between), np.arange(size), range(len(part))
+        out[:outputs, start : start + len(part)] = source.stored
 
 
 def _remove_continua(

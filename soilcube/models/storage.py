@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -12,6 +13,8 @@ import numpy as np
 from soilcube.bands import Bands
 from soilcube.errors import InputError
 from soilcube.models.features import Feature
+from soilcube.models.links import Link
+from soilcube.models.masks import Mask
 from soilcube.models.model import Model
 from soilcube.models.regressors import KINDS
 from soilcube.models.regressors.base import require
@@ -66,6 +69,8 @@ def save_model(model: Model, folder: Path) -> None:
             **model.record.to_json(),
             "finished": True,
             **{name: getattr(model, name) for name in _PLAIN_FIELDS},
+            "link": asdict(model.link),
+            "masks": [mask.to_json() for mask in model.masks],
             "applicability_radius": model.applicability.radius,
             "arrays_sha256": content_digest(folder / _ARRAYS),
             "members": members,
@@ -96,7 +101,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         return _load(folder)
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, BadZipFile) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, BadZipFile) as error:
         raise InputError(
             f"The model {folder} is damaged ({type(error).__name__}: {error}). Copy the whole "
             "folder again, or train the model again."
@@ -128,6 +133,12 @@ def _load(folder: Path) -> Model:
     require("applicability.weights", weights, np.float32, len(members[0].features))
     require("applicability.samples", samples, np.float32, len(samples), len(weights))
     bands = Bands.from_json(description["bands"])
+    require("wavelength", bands.wavelength, np.float64, len(bands.good))
+    require("segment", bands.segment, np.int32, len(bands))
+    if (np.diff(bands.wavelength) <= 0).any() or (np.diff(bands.segment) < 0).any():
+        raise ValueError("its bands are out of order")
+    if not isinstance(description["half_width"], float | int | None):
+        raise ValueError("its interval is not a number")
     require("levels", arrays["levels"], np.float64, len(bands))
     with (folder / _HELD_OUT).open(newline="") as table:
         columns = zip(*csv.reader(table), strict=True)
@@ -139,10 +150,12 @@ def _load(folder: Path) -> Model:
         bands=bands,
         levels=arrays["levels"],
         members=tuple(members),
+        link=Link(description["link"]["name"], float(description["link"]["correction"])),
+        masks=tuple(map(Mask.from_json, description["masks"])),
         applicability=Applicability(weights, samples, float(description["applicability_radius"])),
         validation=json.loads((folder / _VALIDATION).read_bytes()),
         held_out=held_out,
         **{name: description[name] for name in _PLAIN_FIELDS},
     )
-    model.blend  # noqa: B018 - planning checks the features against the bands
+    model.inputs  # noqa: B018 - planning checks the features against the bands
     return model

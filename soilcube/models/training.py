@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from soilcube.bands import Bands
 from soilcube.errors import InputError, listing
 from soilcube.models.features import Feature
+from soilcube.models.links import Link
 from soilcube.models.parallel import Mapper
 from soilcube.models.preprocessing import Preprocessing
 from soilcube.models.regressors.base import Regressor
@@ -24,7 +25,7 @@ class Training:
     """Rows to learn from. A method sees these and nothing else."""
 
     bands: Bands
-    """All of them good."""
+    """A method is given good ones alone."""
     spectra: NDArray[np.float64]
     """(band, sample)."""
     target: NDArray[np.float64]
@@ -53,6 +54,8 @@ class Settings:
     seed: int = 0
     study: bool = False
     """Follow the published protocol in full, whatever it costs."""
+    log_target: bool = False
+    """The target that a method is given is the logarithm of the user's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,10 @@ class Fit:
 
     members: tuple[Member, ...]
     report: dict[str, Any] = field(default_factory=dict)
+    bands: Bands | None = None
+    """The training bands, if the method flagged some of them bad."""
+    link: Link = Link()  # noqa: RUF009 - it is frozen
+    """How the members' sum becomes a prediction."""
 
 
 def no_parameters(parameters: Mapping[str, Any]) -> None:
@@ -92,3 +99,4 @@ class Method:
     """Used when the user names none."""
     check_parameters: Callable[[Mapping[str, Any]], None] = no_parameters
     """Raises InputError for a mistake in `--set`, before any long work."""
+    searches_indices: bool = False

@@ -25,7 +25,7 @@ _CHECKSUM_BYTES = 4
 def chunk_key(layout: Layout, layer: str, window: Window) -> str:
     """The path, inside the store, of the tile that `window` starts in."""
     place = f"{window.row // layout.tile}/{window.column // layout.tile}"
-    return f"{layer}/c/0/{place}" if layout.bands else f"{layer}/c/{place}"
+    return f"{layer}/c/0/{place}" if layout.of(layer).bands else f"{layer}/c/{place}"
 
 
 def pack(layout: Layout, values: NDArray[Any]) -> Iterator[bytes]:

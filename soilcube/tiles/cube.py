@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,22 @@ class Encoding:
     nodata: float | None = None
 
 
+class Reading(NamedTuple):
+    """A window's stored values, and where they came from."""
+
+    stored: NDArray[Any]
+    source: NDArray[np.float32] | None
+    """Each pixel's place in `Cube.sources`, counted from 1, if there are any."""
+    counts: dict[str, int]
+
+
+class Costs(NamedTuple):
+    """Bytes for each pixel of a window: read from files, before compression, and held in memory."""
+
+    read: float
+    held: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Cube(ABC):
     """A spectral raster, read a window at a time. It is small, picklable and thread-safe."""
@@ -47,6 +63,8 @@ class Cube(ABC):
     """ISO 8601, in UTC."""
     preprocess: str = "raw"
     """What has already been done to the spectra."""
+    sources: tuple[str, ...] = ()
+    """The names of the flight lines in a mosaic that traces its pixels to them."""
 
     @abstractmethod
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
@@ -54,6 +72,13 @@ class Cube(ABC):
 
         `window` lies inside the grid. `bands` are ascending positions in `self.bands`.
         """
+
+    def read_traced(self, window: Window, bands: NDArray[np.intp]) -> Reading:
+        return Reading(self.read(window, bands), None, {})
+
+    def costs(self, bands: NDArray[np.intp]) -> Costs:
+        size = len(bands) * self.encoding.dtype.itemsize
+        return Costs(size, size)
 
     def covers(self, window: Window) -> bool:
         """False only where the window is known to hold no data without reading it."""

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from affine import Affine
+from numpy.typing import NDArray
 
 
 class Window(NamedTuple):
@@ -43,6 +45,11 @@ class Window(NamedTuple):
                 if part := square.overlap(self):
                     yield square, part
 
+    def centres(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Pixel centres, as a row of columns and a column of rows."""
+        rows, columns = np.ogrid[self.slices]
+        return columns + 0.5, rows + 0.5
+
     def relative_to(self, other: Window) -> Window:
         return Window(self.row - other.row, self.column - other.column, self.height, self.width)
 
@@ -67,6 +74,15 @@ class Grid:
     @property
     def is_rotated(self) -> bool:
         return bool(self.transform.b or self.transform.d)
+
+    @property
+    def corners(self) -> list[tuple[float, float]]:
+        return [self.transform @ (x, y) for x in (0, self.width) for y in (0, self.height)]
+
+    def cut(self, window: Window) -> Grid:
+        """The grid of a window, which may reach outside this one."""
+        moved = self.transform @ Affine.translation(window.column, window.row)
+        return Grid(window.height, window.width, moved, self.crs)
 
     def tiles(self, height: int, width: int) -> list[Window]:
         """Cover the grid with tiles, row by row. Those at the far edges are cut short."""

@@ -16,6 +16,7 @@ from soilcube.tiles.cube import Encoding
 from soilcube.tiles.grid import Grid, Window
 
 CUBE = "cube"
+SOURCE = "source"
 FLOAT32 = Encoding(np.dtype(np.float32))
 BANDS_IN_A_CHUNK = 4
 _GRID_MAPPING = "spatial_ref"
@@ -29,13 +30,19 @@ class Coordinate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Layers of one encoding on a grid. With `bands` there is one, `cube`, with a spectral axis."""
+    """Layers of one encoding on a grid. With `bands`, the layer `cube` has a spectral axis."""
 
     grid: Grid
     tile: int
     layers: tuple[str, ...]
     encoding: Encoding = FLOAT32
     bands: Bands | None = None
+
+    def of(self, layer: str) -> Layout:
+        """The layout of one layer. Beside a cube, any other is laid out as in a map."""
+        if self.bands and layer != CUBE:
+            return Layout(self.grid, self.tile, (layer,))
+        return self
 
     @property
     def windows(self) -> list[Window]:
@@ -87,7 +94,7 @@ class Layout:
                 found[name] = Coordinate(("wavelength",), getattr(self.bands, name), attrs)
         return found
 
-    def layer_attrs(self, details: dict[str, Any], for_zarr: bool) -> dict[str, Any]:
+    def layer_attrs(self, layer: str, details: dict[str, Any], for_zarr: bool) -> dict[str, Any]:
         """CF attributes for physical values, and the details that a layer needs on its own."""
         encoding = self.encoding
         others = [name for name in ("good", "fwhm", "segment") if self.bands]
@@ -96,6 +103,8 @@ class Layout:
             "grid_mapping": _GRID_MAPPING,
             "coordinates": " ".join([*others, _GRID_MAPPING]),
         }
+        if layer == SOURCE:
+            attrs["source_names"] = list(details["sources"])
         if self.bands:
             attrs |= {key: details[key] for key in ("preprocess", "acquired") if details.get(key)}
         if (encoding.scale, encoding.offset) != (1, 0):

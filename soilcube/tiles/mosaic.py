@@ -1,275 +1,226 @@
-"""Several cubes on one pixel grid, read as one."""
+"""Several sources read as one cube, warped a window at a time where their grids differ."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from affine import Affine
+import shapely
 from numpy.typing import NDArray
 
-from soilcube.bands import Bands
 from soilcube.errors import InputError, listing
-from soilcube.tiles.cube import Cube, Encoding
+from soilcube.tiles.cube import Costs, Cube, Reading
 from soilcube.tiles.grid import Grid, Window
-from soilcube.tiles.source_grid import check_size, is_georeferenced
-from soilcube.tiles.source_values import (
-    fill_value,
-    is_nodata,
-    to_physical,
-    with_room_for_nodata,
-)
+from soilcube.tiles.layout import FLOAT32
+from soilcube.tiles.merging import shared_assumptions, shared_bands, shared_encoding
+from soilcube.tiles.placement import Placement, move, shared_grid
+from soilcube.tiles.source_values import fill_value
+from soilcube.tiles.warping import Share, judging_bands
 
-# In pixels. Headers round coordinates to a millimetre, and a drone's pixel is a few centimetres.
-_MISALIGNMENT = 0.02
-_MOST_VALUES_PROBED = 16 << 20
-_REGRID = "Warp them onto one grid (gdalwarp -t_srs -tr -tap), or use them one at a time."
+RULES = {
+    "centre": "the one whose centre line is nearest",
+    "first": "the first that has data there",
+    "mean": "their mean",
+}
+WARPS = ("nearest", "bilinear")
+PARTS_PER_MILLION = 1e6
+_LONG = 1.5
+_BYTES_TO_PLACE_A_PIXEL = 400
+
+
+class _Centre(NamedTuple):
+    """The middle of a source's data, and the normal to its long axis, in the mosaic's pixels."""
+
+    column: float
+    row: float
+    normal: tuple[float, float] | None
+
+    def distance(self, window: Window) -> NDArray[np.float64]:
+        columns, rows = window.centres()
+        across, down = columns - self.column, rows - self.row
+        if self.normal is None:
+            return np.sqrt(across * across + down * down)
+        return np.abs(across * self.normal[0] + down * self.normal[1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mosaic(Cube):
-    """A pixel's whole spectrum comes from the first source that has data there in a good band."""
+    """Unless the rule is `mean`, a pixel's whole spectrum comes from one source."""
 
-    sources: tuple[Cube, ...]
-    places: tuple[Window, ...]
-    """Where each source lies on the mosaic's grid."""
-    applies_scales: bool
-    """Whether the sources' scales or offsets differ, so that the mosaic holds physical values."""
+    placements: tuple[Placement, ...]
+    centres: tuple[_Centre | None, ...]
+    rule: str
+    warp: str
 
     def covers(self, window: Window) -> bool:
-        return any(
-            source.covers(part.relative_to(place)) for source, place, part in self._parts(window)
+        return any(placement.touches(window) for placement in self.placements)
+
+    def identity(self) -> list[dict[str, str]]:
+        return [entry for placement in self.placements for entry in placement.source.identity()]
+
+    @property
+    def tile(self) -> int | None:
+        return next((p.source.tile for p in self.placements if p.source.tile), None)
+
+    def costs(self, bands: NDArray[np.intp]) -> Costs:
+        read, held = np.max(
+            [placement.source.costs(bands) for placement in self.placements], axis=0
         )
+        # A turned window's box in its source has up to twice its area.
+        spread = 1 if all(placement.place for placement in self.placements) else 2
+        copies = 5 if self.rule == "mean" else 2
+        own = copies * len(bands) * self.encoding.dtype.itemsize + _BYTES_TO_PLACE_A_PIXEL
+        return Costs(read, spread * held + own)
 
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
-        parts = self._parts(window)
-        if len(parts) == 1 and parts[0][2] == window:
-            source, place, _ = parts[0]
-            return self._recoded(source.read(window.relative_to(place), bands), source.encoding)
-        out = np.empty((len(bands), window.height, window.width), self.encoding.dtype)
-        is_open = np.ones(out.shape[1:], np.bool_)
-        sources_left = np.zeros(out.shape[1:], np.int32)
-        for _, _, part in parts:
-            sources_left[part.relative_to(window).slices] += 1
-        if (gaps := sources_left == 0).any():
-            np.copyto(out, out.dtype.type(fill_value(self.encoding)), where=gaps)
-        for source, place, part in parts:
-            rows, columns = part.relative_to(window).slices
-            sources_left[rows, columns] -= 1
-            wanted = is_open[rows, columns]
-            if not wanted.any():
-                continue
-            inside = part.relative_to(place)
-            stored = source.read(inside, bands)
-            np.copyto(out[:, rows, columns], self._recoded(stored, source.encoding), where=wanted)
-            # A pixel stays open only if this source has nothing there and a later one may.
-            wanted &= sources_left[rows, columns] > 0
-            if wanted.any():
-                wanted &= _is_blank(stored[self.bands.good[bands]], source.encoding)
-                unread = np.setdiff1d(np.flatnonzero(self.bands.good), bands)
-                _keep_blank(wanted, source, inside, unread)
-        return out
+        return self.read_traced(window, bands).stored
 
-    def _parts(self, window: Window) -> list[tuple[Cube, Window, Window]]:
-        """Each source that the window touches, its place, and the part that the two share."""
-        pairs = zip(self.sources, self.places, strict=True)
-        return [(source, at, part) for source, at in pairs if (part := window.overlap(at))]
+    def read_traced(self, window: Window, bands: NDArray[np.intp]) -> Reading:
+        numbers = [n for n, placement in enumerate(self.placements) if placement.touches(window)]
+        shares = [Share(self.placements[number], self.grid, window) for number in numbers]
+        # An encoding with no nodata belongs to a mosaic with no gaps.
+        out = np.empty((len(bands), *window[2:]), self.encoding.dtype)
+        if self.encoding.nodata is not None or out.dtype.kind == "f":
+            out.fill(fill_value(self.encoding))
+        if not shares:
+            return Reading(
+                out, np.full(window[2:], np.nan, np.float32) if self.sources else None, {}
+            )
+        judged = judging_bands(self.bands.good)
+        samples = np.array([share.judge(judged) for share in shares])
+        valid = np.isfinite(samples).any(axis=1)
+        # A source with no data at a pixel is the last resort there, so that no value is lost.
+        ranks = np.where([share.inside for share in shares], np.finfo(np.float64).max, np.inf)
+        for rank, has_data, number in zip(ranks, valid, numbers, strict=True):
+            centre = self.centres[number]
+            np.copyto(rank, centre.distance(window) if centre else number, where=has_data)
+        winner = ranks.argmin(axis=0)
 
-    def _recoded(self, stored: NDArray[Any], encoding: Encoding) -> NDArray[Any]:
-        if self.applies_scales:
-            return to_physical(stored, encoding.scale, encoding.offset, encoding.nodata)
-        values = stored.astype(self.encoding.dtype, copy=False)
-        if encoding.nodata in (None, self.encoding.nodata):
-            return values
-        fill = values.dtype.type(fill_value(self.encoding))
-        return np.where(is_nodata(stored, encoding.nodata), fill, values)
+        def place(share: Share, wanted: NDArray[np.bool_], target: NDArray[Any]) -> None:
+            if self.warp == "bilinear":
+                share.blend(bands, judged, wanted, target, self.encoding)
+            else:
+                share.copy(bands, wanted, target, self.encoding)
 
-
-def _is_blank(stored: NDArray[Any], encoding: Encoding) -> NDArray[np.bool_]:
-    return np.asarray(is_nodata(stored, encoding.nodata).all(axis=0))
-
-
-def _keep_blank(
-    pixels: NDArray[np.bool_], source: Cube, window: Window, bands: NDArray[np.intp]
-) -> None:
-    """Clear each of the window's `pixels` at which the source has data in one of `bands`."""
-    while bands.size and pixels.any():
-        rows, columns = (np.flatnonzero(pixels.any(axis=axis)).tolist() for axis in (1, 0))
-        box = Window(rows[0], columns[0], rows[-1] - rows[0] + 1, columns[-1] - columns[0] + 1)
-        batch, bands = np.split(bands, [max(1, _MOST_VALUES_PROBED // (box.height * box.width))])
-        inside = box._replace(row=window.row + box.row, column=window.column + box.column)
-        pixels[box.slices] &= _is_blank(source.read(inside, batch), source.encoding)
+        if self.rule == "mean" and len(shares) > 1:
+            sums, counts = np.zeros_like(out), np.zeros(out.shape, np.int16)
+            for share, has_data in zip(shares, valid, strict=True):
+                out.fill(np.nan)
+                place(share, has_data, out)
+                sums += np.nan_to_num(out)
+                counts += np.isfinite(out)
+            np.divide(sums, counts, out=out, where=counts > 0)
+        else:
+            for at, share in enumerate(shares):
+                lossless = self.rule != "mean" and self.warp == "nearest"
+                place(share, (winner == at) & (share.inside if lossless else valid[at]), out)
+        source = np.where(valid.any(axis=0), np.take(numbers, winner) + 1, np.nan)
+        traced = source.astype(np.float32) if self.sources else None
+        return Reading(out, traced, _disagreement(samples, valid, ranks))
 
 
-def combine(cubes: Sequence[Cube]) -> Cube:
-    """One cube from sources that share a pixel grid and wavelengths. Earlier ones lie on top."""
+def _disagreement(
+    samples: NDArray[np.float64], valid: NDArray[np.bool_], ranks: NDArray[np.float64]
+) -> dict[str, int]:
+    """Where two sources have data: how far the best two differ, as a share of their mean."""
+    shared = valid.sum(axis=0) > 1
+    if not shared.any():
+        return {}
+    best = np.argsort(ranks[:, shared], axis=0, kind="stable")[:2, None]
+    one, other = np.take_along_axis(samples[:, :, shared], best, axis=0)
+    difference, level = (
+        np.nansum(abs(one - other), axis=0),
+        np.nansum(abs(one) + abs(other), axis=0),
+    )
+    shares = 2 * difference / np.where(level > 0, level, np.inf)
+    # Whole numbers add up to the same total whatever the tiles are.
+    total = np.round(shares * PARTS_PER_MILLION).astype(np.int64).sum()
+    return {"overlap": int(shared.sum()), "disagreement_ppm": int(total)}
+
+
+def combine(
+    cubes: Sequence[Cube],
+    rule: str = "centre",
+    warp: str = "nearest",
+    north_up: bool = False,
+    fineness: float = 1.0,
+) -> Cube:
+    """One cube from sources that share their wavelengths. See `shared_grid` for its grid."""
     if not cubes:
         raise InputError("No source was given. Name at least one cube.")
+    for option, value, known in (("--overlap", rule, RULES), ("--warp", warp, WARPS)):
+        if value not in known:
+            raise InputError(f"{option} is {value!r}. Choose from {listing(known)}.")
     first = cubes[0]
-    if len(cubes) == 1:
+    if len(cubes) == 1 and not north_up and fineness == 1:
         return first
-    name = f"{first.name} and {len(cubes) - 1} more"
-    assumed = _sources_assumptions(cubes)
-    grid, places = _lay_out(cubes, name)
-    bands = _shared_bands(cubes, assumed)
-    depth = _depth(places)
-    if depth.max() > 1:
+    name = first.name + f" and {len(cubes) - 1} more" * (len(cubes) > 1)
+    assumed = shared_assumptions(cubes)
+    grid = shared_grid(cubes, name, north_up, fineness)
+    placements = tuple(Placement.of(cube, grid) for cube in cubes)
+    warped = [placement.source.name for placement in placements if placement.place is None]
+    if len(cubes) == 1 and not warped:
+        return first
+    if warped:
         assumed.append(
-            "Where sources overlap, a pixel comes from the first that has data there; "
-            "name them in another order to change that."
+            f"{listing(warped, 3)}: warped ({warp}) onto a north-up grid whose pixels are "
+            f"{grid.transform.a:g} wide; --resolution and --warp change that."
         )
-    times = [cube.acquired for cube in cubes if cube.acquired]
-    if len({time.partition("T")[0] for time in times}) > 1:
-        assumed.append(
-            f"The sources date from {min(times)} to {max(times)}, and the earliest is recorded; "
-            "publish's --datetime overrides that."
-        )
-    applies_scales = len({(cube.encoding.scale, cube.encoding.offset) for cube in cubes}) > 1
-    physical = Encoding(np.dtype(np.float64))
+    outlines = [placement.outline for placement in placements]
+    overlapping = _overlapping(outlines)
+    if overlapping:
+        assumed.append(f"Where sources overlap, a pixel is {RULES[rule]}; --overlap changes that.")
+    has_gaps = bool(warped) or shapely.union_all(outlines).area < grid.height * grid.width
+    blended = (rule == "mean" and bool(overlapping)) or (warp == "bilinear" and bool(warped))
+    bands = shared_bands(cubes, assumed)
+    centres = [
+        _centre(cube, grid, judging_bands(bands.good))
+        if rule != "first" and n in overlapping
+        else None
+        for n, cube in enumerate(cubes)
+    ]
     return Mosaic(
         name=name,
         format=f"{listing(dict.fromkeys(cube.format for cube in cubes))} ({len(cubes)} sources)",
         grid=grid,
         bands=bands,
-        encoding=physical if applies_scales else _shared_encoding(cubes, not depth.all()),
+        encoding=FLOAT32 if blended else shared_encoding(cubes, has_gaps),
         files=tuple(path for cube in cubes for path in cube.files),
         assumed=tuple(assumed),
-        acquired=min(times, default=None),
+        acquired=min((cube.acquired for cube in cubes if cube.acquired), default=None),
         preprocess=first.preprocess,
-        sources=tuple(cubes),
-        places=places,
-        applies_scales=applies_scales,
+        sources=tuple(cube.name for cube in cubes)
+        if len(cubes) > 1 and (overlapping or warped)
+        else (),
+        placements=placements,
+        centres=tuple(centres),
+        rule=rule if overlapping else "first",
+        warp=warp if warped else "nearest",
     )
 
 
-def _sources_assumptions(cubes: Sequence[Cube]) -> list[str]:
-    """Each sentence once, with its sources' names unless it is true of them all."""
-    names: dict[str, list[str]] = {}
-    for cube in cubes:
-        for sentence in cube.assumed:
-            names.setdefault(sentence, []).append(cube.name)
-    return [
-        sentence if len(sources) == len(cubes) else f"{listing(sources, 3)}: {sentence}"
-        for sentence, sources in names.items()
-    ]
+def _overlapping(outlines: list[shapely.Polygon]) -> set[int]:
+    one, other = shapely.STRtree(outlines).query(outlines, "intersects")
+    shapes = np.array(outlines)
+    shared = (one != other) & (shapely.area(shapely.intersection(shapes[one], shapes[other])) > 0)
+    return set(one[shared].tolist())
 
 
-def _lay_out(cubes: Sequence[Cube], name: str) -> tuple[Grid, tuple[Window, ...]]:
-    first = cubes[0]
-    places = [_place(cube, first) for cube in cubes]
-    top, left = min(at.row for at in places), min(at.column for at in places)
-    height = max(at.row + at.height for at in places) - top
-    width = max(at.column + at.width for at in places) - left
-    check_size(f"The mosaic of {name}", len(first.bands), height, width)
-    grid = Grid(height, width, first.grid.transform @ Affine.translation(left, top), first.grid.crs)
-    return grid, tuple(at.relative_to(Window(top, left, height, width)) for at in places)
-
-
-def _place(cube: Cube, first: Cube) -> Window:
-    """Where a cube lies on the first one's grid."""
-    if not is_georeferenced(cube.grid.transform):
-        raise InputError(
-            f"{cube.name} has no georeferencing, so it cannot be placed among other sources. "
-            "Georectify it, or use the sources one at a time."
-        )
-    _check_crs(cube, first)
-    to_first = ~first.grid.transform @ cube.grid.transform
-    # A small difference in pixel size adds up across the cube.
-    drift = np.abs([[to_first.a - 1, to_first.b], [to_first.d, to_first.e - 1]])
-    if (drift @ [cube.grid.width, cube.grid.height]).max() > _MISALIGNMENT:
-        raise InputError(
-            f"{first.name} has pixels of {_pixel(first)}, but {cube.name} has {_pixel(cube)}. "
-            + _REGRID
-        )
-    row, column = round(to_first.f), round(to_first.c)
-    if max(abs(to_first.f - row), abs(to_first.c - column)) > _MISALIGNMENT:
-        raise InputError(
-            f"{first.name} starts at {_corner(first)} and {cube.name} at {_corner(cube)}, which is "
-            f"{to_first.c:.2f} columns and {to_first.f:.2f} rows away, not whole pixels. {_REGRID}"
-        )
-    return Window(row, column, cube.grid.height, cube.grid.width)
-
-
-def _pixel(cube: Cube) -> str:
-    a, b, _, d, e, _ = cube.grid.transform[:6]
-    size = f"{np.hypot(a, d):.10g} by {np.hypot(b, e):.10g}"
-    mirrored = ", mirrored" if a * e - b * d > 0 else ""
-    return f"{size} at a rotation of {np.degrees(np.arctan2(d, a)) + 0:.8g} degrees{mirrored}"
-
-
-def _corner(cube: Cube) -> str:
-    return f"({cube.grid.transform.c:.12g}, {cube.grid.transform.f:.12g})"
-
-
-def _check_crs(cube: Cube, first: Cube) -> None:
-    if cube.grid.crs == first.grid.crs:
-        return
-    from pyproj import CRS
-
-    ours, theirs = (CRS(each.grid.crs) if each.grid.crs else None for each in (first, cube))
-    if ours is None or theirs is None or not ours.equals(theirs, ignore_axis_order=True):
-        names = [crs.name if crs else "no known CRS" for crs in (ours, theirs)]
-        raise InputError(
-            f"{first.name} is in {names[0]}, but {cube.name} is in {names[1]}. {_REGRID} "
-            "If they do share a CRS, name it with --source-crs."
-        )
-
-
-def _shared_bands(cubes: Sequence[Cube], assumed: list[str]) -> Bands:
-    first, remedy = cubes[0], "Use them one at a time, or pass --wavelengths FILE if one is wrong."
-    largest = 0.0
-    for cube in cubes[1:]:
-        if cube.preprocess != first.preprocess:
-            raise InputError(
-                f"{first.name} holds {first.preprocess} spectra, but {cube.name} holds "
-                f"{cube.preprocess} ones. Combine the raw sources, then transform the result."
-            )
-        if len(cube.bands) != len(first.bands):
-            raise InputError(
-                f"{first.name} has {first.bands.span()}, but {cube.name} has {cube.bands.span()}. "
-                "Use them one at a time."
-            )
-        distance = np.abs(cube.bands.wavelength - first.bands.wavelength)
-        if (apart := np.flatnonzero(distance > first.bands.tolerance())).size:
-            raise InputError(
-                f"{first.name} has a band at {first.bands.wavelength[apart[0]]:g} nm where "
-                f"{cube.name} has one at {cube.bands.wavelength[apart[0]]:g} nm. {remedy}"
-            )
-        largest = max(largest, distance.max())
-    if largest:
-        assumed.append(
-            f"The sources' wavelengths differ by up to {largest:.2g} nm, and those of {first.name} "
-            "are used; --wavelengths FILE overrides that."
-        )
-    good = np.logical_and.reduce([cube.bands.good for cube in cubes])
-    if not good.any():
-        raise InputError(
-            f"No band is good in all of {listing(cube.name for cube in cubes)}. "
-            "Correct their 'bbl', or use them one at a time."
-        )
-    # A break in any source's spectrum is a break in the mosaic's.
-    _, segment = np.unique([cube.bands.segment for cube in cubes], axis=1, return_inverse=True)
-    return replace(first.bands, good=good, segment=segment.ravel().astype(np.int32))
-
-
-def _depth(places: Sequence[Window]) -> NDArray[np.int32]:
-    """How many sources lie on each of the cells into which their edges cut the mosaic."""
-    rows = np.array([(at.row, at.row + at.height) for at in places])
-    columns = np.array([(at.column, at.column + at.width) for at in places])
-    rows, columns = (np.searchsorted(np.unique(edges), edges) for edges in (rows, columns))
-    depth = np.zeros((rows.max(), columns.max()), np.int32)
-    for down, across in zip(rows, columns, strict=True):
-        depth[slice(*down), slice(*across)] += 1
-    return depth
-
-
-def _shared_encoding(cubes: Sequence[Cube], has_gaps: bool) -> Encoding:
-    """An encoding that holds the stored values of sources that have one scale and offset."""
-    first = cubes[0].encoding
-    shared = replace(first, dtype=np.result_type(*{cube.encoding.dtype for cube in cubes}))
-    if any(cube.encoding.nodata != first.nodata for cube in cubes):
-        # One source's nodata value may be another's data.
-        return with_room_for_nodata(replace(shared, nodata=None))
-    return with_room_for_nodata(shared) if has_gaps else shared
+def _centre(cube: Cube, grid: Grid, bands: NDArray[np.intp]) -> _Centre:
+    """From a few rows of the source, since a swath may lie aslant in its raster."""
+    own = cube.grid
+    count = min(own.height, 6 if cube.tile else 16)
+    rows = (own.height * (np.arange(count) + 0.5) / count).astype(int)
+    placement = Placement.of(cube, own)
+    shares = [Share(placement, own, Window(int(row), 0, 1, own.width)) for row in rows]
+    values = np.concatenate([share.judge(bands) for share in shares], axis=1)
+    found = np.asarray(np.isfinite(values).any(axis=0))
+    at, columns = np.array(np.nonzero(found if found.any() else ~found), np.float64)
+    points = np.array(move(columns + 0.5, own.height * (at + 0.5) / count, own, grid))
+    spreads, axes = np.linalg.eigh(np.cov(points, bias=True))
+    # Rounding keeps the last bits of LAPACK's answer from deciding a tie.
+    normal = (float(axes[0, 0].round(9)), float(axes[1, 0].round(9)))
+    column, row = points.mean(axis=1).round(6).tolist()
+    return _Centre(column, row, normal if spreads[1] > _LONG**2 * spreads[0] else None)

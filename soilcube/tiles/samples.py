@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,12 @@ class Samples:
     """Shapely points and polygons in the raster's CRS; None for a row with no usable position."""
     assumed: tuple[str, ...]
     """A sentence for each thing that the source left unsaid."""
+
+    def moved(self, old: str | None, new: str | None) -> Samples:
+        """The same samples, with their geometry taken from one CRS to another."""
+        if old is None or new is None or old == new:
+            return self
+        return replace(self, geometry=_reproject(self.geometry, CRS(old), CRS(new), self.name))
 
 
 @dataclass(frozen=True, eq=False)

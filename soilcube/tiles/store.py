@@ -77,8 +77,8 @@ def still_holds(path: Path, fingerprint: str) -> bool:
 
 def tile_sizes(path: Path, layout: Layout) -> list[int]:
     """The size of each tile's file."""
-    pattern = "c/0/*/*" if layout.bands else "c/*/*"
-    return [file.stat().st_size for layer in layout.layers for file in (path / layer).glob(pattern)]
+    patterns = (f"{name}/c/{'0/' * bool(layout.of(name).bands)}*/*" for name in layout.layers)
+    return [file.stat().st_size for pattern in patterns for file in path.glob(pattern)]
 
 
 def remove_store(path: Path, layout: Layout) -> None:
@@ -142,8 +142,10 @@ class Store:
     def write_tile(
         self, number: int, window: Window, layers: Iterable[NDArray[Any]], counts: Counts
     ) -> None:
-        files = zip(self._files(window), layers, strict=True)
-        sizes = [self._put(file, pack(self.layout, values)) for file, values in files]
+        files = zip(self._files(window), self.layout.layers, layers, strict=True)
+        sizes = [
+            self._put(file, pack(self.layout.of(name), values)) for file, name, values in files
+        ]
         receipt = json.dumps({"sizes": sizes, "counts": counts})
         self._put(self._work / f"{number}.receipt", [receipt.encode()])
 

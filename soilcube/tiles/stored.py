@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from soilcube.errors import InputError
 from soilcube.provenance import digest_of
 from soilcube.tiles.chunks import chunk_key, unpack_bands, unpack_layer
-from soilcube.tiles.cube import Cube
+from soilcube.tiles.cube import Cube, Reading
 from soilcube.tiles.grid import Window
-from soilcube.tiles.layout import CUBE, Layout
+from soilcube.tiles.layout import CUBE, SOURCE, Layout
 from soilcube.tiles.maps import Map
 from soilcube.tiles.store import Header, still_holds, tile_sizes, unfinished
 
@@ -39,13 +39,21 @@ class _Tiles:
             try:
                 unpack(file, part.relative_to(tile), target)
             except FileNotFoundError:
-                target.fill(self.layout.fill)
+                target.fill(self.layout.of(layer).fill)
             except (OSError, ValueError, RuntimeError) as error:
                 raise InputError(
                     f"{file} cannot be read ({error}). Copy {self.path.name} again, or remove it "
                     "and make it again."
                 ) from error
         self._check_unchanged()
+
+    def _fill_flat(self, layer: str, window: Window, out: NDArray[np.float32]) -> None:
+        """`_fill` for a layer with no spectral axis."""
+
+        def unpack(file: Path, part: Window, target: NDArray[Any]) -> None:
+            target[:] = unpack_layer(self.layout.of(layer), file)[part.slices]
+
+        self._fill(layer, window, out, unpack)
 
     def _check_unchanged(self) -> None:
         """A tile that is absent means nodata only while the store is the one that was opened."""
@@ -69,6 +77,12 @@ class StoredCube(_Tiles, Cube):
         self._fill(CUBE, window, out, unpack)
         return out
 
+    def read_traced(self, window: Window, bands: NDArray[np.intp]) -> Reading:
+        source = np.empty(window[2:], np.float32) if self.sources else None
+        if source is not None:
+            self._fill_flat(SOURCE, window, source)
+        return Reading(self.read(window, bands), source, {})
+
     def covers(self, window: Window) -> bool:
         tiles = [tile for tile, _ in window.split(self.layout.tile)]
         if any((self.path / chunk_key(self.layout, CUBE, tile)).exists() for tile in tiles):
@@ -88,12 +102,8 @@ class StoredCube(_Tiles, Cube):
 class StoredMap(_Tiles, Map):
     def read(self, window: Window) -> NDArray[np.float32]:
         out = np.empty((len(self.layers), window.height, window.width), np.float32)
-
-        def unpack(file: Path, part: Window, target: NDArray[Any]) -> None:
-            target[:] = unpack_layer(self.layout, file)[part.slices]
-
         for name, layer in zip(self.layers, out, strict=True):
-            self._fill(name, window, layer, unpack)
+            self._fill_flat(name, window, layer)
         return out
 
 
@@ -111,6 +121,7 @@ def open_stored_cube(path: Path, header: Header) -> StoredCube:
         assumed=tuple(details["assumed"]),
         acquired=details["acquired"],
         preprocess=details["preprocess"],
+        sources=tuple(details["sources"]),
         path=path.absolute(),
         layout=layout,
         fingerprint=header.record.fingerprint,

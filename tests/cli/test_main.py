@@ -7,6 +7,7 @@ import pytest
 
 import soilcube
 from soilcube.cli.commands import app
+from soilcube.engine.cube_jobs import CubeOptions
 from soilcube.engine.cubes import SourceOptions
 from tests.flights import command
 
@@ -16,6 +17,8 @@ COMMANDS = {entry.callback.__name__: entry.callback for entry in app.registered_
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_a_parameter_of_the_function(name):
     accepted = set(inspect.signature(getattr(soilcube, name)).parameters)
+    if "given" in accepted:
+        accepted |= set(CubeOptions.__annotations__)
     if "source_options" in accepted:
         accepted |= set(SourceOptions.__annotations__)
     assert set(inspect.signature(COMMANDS[name]).parameters) - accepted <= {"as_json"}

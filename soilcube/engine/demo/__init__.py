@@ -60,6 +60,6 @@ def _against_truth(map_path: Path, truth_path: Path) -> dict[str, Any]:
         "n": int(bare.sum()),
         **scores(truth[bare], prediction[bare]),
         "coverage_90": float(((lower <= truth) & (truth <= upper))[bare].mean()),
-        "soil_applicable": float((applicable[bare] == 1).mean()),
+        "soil_applicable": float((applicable[cover == 0] == 1).mean()),
         "plants_applicable": float((applicable[plants] == 1).mean()),
     }

@@ -37,14 +37,15 @@ samples = "samples.csv"
 crs = "EPSG:326{_ZONE}"
 radius = 0
 
-# Optional: ranks indices against chance. `train` does its own search, inside each fold.
+# Optional: ranks indices against chance. `train` does not use the result.
 [search]
 preprocess = ["derivative"]
 top = 3
 
 [train]
-method = "xgboost"
-preprocess = ["derivative"]
+method = "auto"
+# Masks are optional. Look at what they remove: real soil can be as green, or as dark.
+mask = ["vegetation", "water", "shadow"]
 units = "mg/kg"
 
 [predict]

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from soilcube.kernels.neighbours import within
 
+_FIRST_SAMPLES = 16
+_MOST_IN_THE_POOL = 2000
+
 
 @dataclass(frozen=True, eq=False)
 class Applicability:
@@ -24,22 +27,46 @@ class Applicability:
     def fit(
         cls, features: NDArray[np.float32], importance: NDArray[np.float64], folds: NDArray[np.intp]
     ) -> Applicability:
-        from scipy.spatial.distance import cdist
+        from sklearn.metrics import pairwise_distances_argmin_min
 
-        complete = np.isfinite(features).all(axis=0)
-        features, folds = features[:, complete], folds[complete]
+        # The distance to a sample that lacks features is taken as if they were at their means.
+        known = np.ma.masked_invalid(features)
+        features = known.filled(0) + known.mask * known.mean(axis=1).filled(0)[:, None].astype(
+            np.float32
+        )
         deviation = features.std(axis=1, dtype=np.float64)
         shares = importance / importance.sum() if importance.sum() > 0 else np.ones(len(features))
         weights = (shares / np.where(deviation > 0, deviation, np.inf)).astype(np.float32)
         samples = np.ascontiguousarray(features.T * weights)
-        nearest = np.concatenate(
-            [
-                cdist(samples[folds == fold], samples[folds != fold]).min(axis=1)
-                for fold in np.unique(folds)
-            ]
-        )
+        exact = samples - samples.mean(axis=0, dtype=np.float64)
+        nearest = np.empty(len(samples))
+        for fold in np.unique(folds):
+            out = folds == fold
+            nearest[out] = pairwise_distances_argmin_min(exact[out], exact[~out])[1]
         lower, upper = np.quantile(nearest, [0.25, 0.75])
-        return cls(weights, samples, float(min(upper + 1.5 * (upper - lower), nearest.max())))
+        radius = float(min(upper + 1.5 * (upper - lower), nearest.max()))
+        return cls(weights, samples[_by_reach(exact, radius)], radius)
 
     def contains(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
-        return within(features, self.weights, self.samples, self.radius)
+        inside = within(features, self.weights, self.samples[:_FIRST_SAMPLES], self.radius)
+        # Vectors of pixels wait for their slowest member, so those left are gathered first.
+        if len(self.samples) > _FIRST_SAMPLES and (left := np.flatnonzero(~inside)).size:
+            rest = self.samples[_FIRST_SAMPLES:]
+            inside[left] = within(features.take(left, axis=1), self.weights, rest, self.radius)
+        return inside
+
+
+def _by_reach(samples: NDArray[np.float64], radius: float) -> NDArray[np.intp]:
+    """An order that starts with the few samples which between them lie near most of the others."""
+    from sklearn.metrics import pairwise_distances
+
+    pool = np.linspace(0, len(samples) - 1, min(len(samples), _MOST_IN_THE_POOL)).astype(np.intp)
+    near = pairwise_distances(samples[pool]) <= radius
+    need = np.ones(len(pool))
+    first: list[int] = []
+    for _ in range(min(_FIRST_SAMPLES, len(pool))):
+        gains = near @ need
+        gains[first] = -1
+        first.append(int(gains.argmax()))
+        need[near[first[-1]]] /= 8
+    return np.concatenate([pool[first], np.setdiff1d(np.arange(len(samples)), pool[first])])

@@ -1,0 +1,66 @@
+"""A tile job taken to where the user wants it: a store, a COG, a lazy dataset or just a plan."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+from soilcube.engine import options
+from soilcube.engine.jobs import TileJob, as_dataset
+from soilcube.engine.maps import MAP_SUFFIXES, write_map
+from soilcube.engine.outputs import PathLike, check_apart, output_path
+from soilcube.engine.plans import Plan, check_disk, dry_run, fit_in_memory
+from soilcube.engine.runner import open_runner
+from soilcube.engine.writing import write_store
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Delivered: TypeAlias = "Path | xr.Dataset | Plan"
+
+_log = logging.getLogger(__name__)
+TILE = 256
+
+
+class RunOptions(TypedDict, total=False):
+    """How a tile job runs. None of these changes its result."""
+
+    tile: int | None
+    memory: str | int | None
+    dry_run: bool
+    overwrite: bool
+    workers: int | None
+    scheduler: str | None
+
+
+def take_run_options(given: Any) -> RunOptions:
+    """Remove these options from a verb's keyword arguments, and return them."""
+    taken: Any = {name: given.pop(name) for name in RunOptions.__annotations__ if name in given}
+    return RunOptions(**taken)  # type: ignore[typeddict-item]
+
+
+def deliver(
+    job: TileJob, output: PathLike | None, running: RunOptions, inputs: Iterable[object]
+) -> Delivered:
+    """`job` has the tile that suits its source, which the user or the memory may change."""
+    if (tile := running.get("tile")) is not None:
+        options.at_least(tile, 1, "--tile")
+        job = replace(job, layout=replace(job.layout, tile=int(tile)))
+    if output is None:
+        return as_dataset(job)
+    is_map = job.record.kind == "map"
+    path = output_path(output, *(MAP_SUFFIXES if is_map else [".zarr"]))
+    check_apart(path, inputs)
+    with open_runner(running.get("workers"), running.get("scheduler")) as runner:
+        job = fit_in_memory(job, tile and int(tile), running.get("memory"), runner)
+        if running.get("dry_run"):
+            check_disk(job, path)
+            return dry_run(job, path, runner)
+        write = write_map if is_map else write_store
+        record = write(job, path, runner, running.get("overwrite", False))
+    for sentence in job.summary(record.details["pixels"]):
+        _log.info("%s", sentence)
+    return path

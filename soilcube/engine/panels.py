@@ -1,0 +1,82 @@
+"""`--panels`: each flight calibrated by the reference panels that lie in it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from soilcube.engine.flights import flight_named
+from soilcube.engine.sampling import mean_spectra
+from soilcube.errors import InputError
+from soilcube.models.parallel import in_turn
+from soilcube.tiles.band_names import band_sets
+from soilcube.tiles.calibration import calibrated
+from soilcube.tiles.columns import cell_texts, describe_columns, numeric_column
+from soilcube.tiles.cube import Cube
+from soilcube.tiles.footprints import footprint
+from soilcube.tiles.samples import read_samples
+from soilcube.tiles.spectra import as_spectra
+
+_HIGHEST_FRACTION = 1.5
+
+
+def calibrate_each(flights: list[Cube], panels: str | Path) -> list[Cube]:
+    """Panels are points or polygons, with a `reflectance` or with a column for each wavelength.
+
+    A point may have a `radius` in metres. With a `flight` column, a panel serves that flight alone.
+    """
+    path = Path(panels).expanduser()
+    by_crs = {crs: read_samples(path, None, crs) for crs in {each.grid.crs for each in flights}}
+    frame = next(iter(by_crs.values())).frame
+    columns = {name.strip().lower(): name for name in frame.columns}
+    radii = numeric_column(frame, columns["radius"], path.name) if "radius" in columns else 0.0
+    labels = cell_texts(frame[columns["flight"]]) if "flight" in columns else [""] * len(frame)
+    owners = {label: flight_named(label, flights, path.name) for label in set(labels) - {""}}
+
+    result = []
+    for number, flight in enumerate(flights):
+        places = zip(
+            by_crs[flight.grid.crs].geometry,
+            np.broadcast_to(radii, len(frame)),
+            labels,
+            strict=True,
+        )
+        footprints = [
+            footprint(flight.grid, place, np.nan_to_num(radius))
+            if owners.get(label, number) == number
+            else None
+            for place, radius, label in places
+        ]
+        means, pixels = mean_spectra(flight, footprints, in_turn)
+        if not pixels.any():
+            raise InputError(
+                f"No panel of {path.name} lies on data in {flight.name}. Each source needs one: "
+                "check the panels' coordinates, and their `flight` column if there is one."
+            )
+        measured = np.full((len(frame), len(flight.bands)), np.nan)
+        measured[:, flight.bands.good] = means
+        known = _reflectance(frame, columns.get("reflectance"), path.name, flight.bands.wavelength)
+        result.append(calibrated(flight, measured[pixels > 0], known[pixels > 0]))
+    return result
+
+
+def _reflectance(
+    frame: pd.DataFrame, column: str | None, name: str, wavelength: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """(panel, band), from 0 to 1. NaN where a panel's spectrum does not reach."""
+    if column is not None:
+        known = np.repeat(numeric_column(frame, column, name)[:, None], len(wavelength), axis=1)
+    elif band_sets(frame.columns):
+        table = as_spectra(frame, name, {})
+        centres, spectra = table.bands.wavelength[table.bands.good], table.values[table.bands.good]
+        known = np.array([np.interp(wavelength, centres, row, np.nan, np.nan) for row in spectra.T])
+    else:
+        raise InputError(
+            f"{name} does not give the panels' reflectance. {describe_columns(frame)} Add a "
+            "`reflectance` column, or a column for each wavelength."
+        )
+    # No panel reflects several times the light that it gets, so larger numbers are percent.
+    return known / 100 if (known > _HIGHEST_FRACTION).any() else known

@@ -1,0 +1,116 @@
+"""The options that move a cube's grid: `--shift`, `--resolution`, `--bounds` and `--area`."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import shapely
+from affine import Affine
+
+from soilcube.engine import options
+from soilcube.engine.flights import flight_named
+from soilcube.errors import InputError
+from soilcube.tiles.averaging import averaged
+from soilcube.tiles.cropping import cropped
+from soilcube.tiles.cube import Cube
+from soilcube.tiles.footprints import pixel_size_metres
+from soilcube.tiles.grid import Grid
+
+_log = logging.getLogger(__name__)
+_NEARLY_WHOLE = 0.01
+_FINEST = 20
+
+
+def shifted(parts: list[Cube], shifts: Sequence[str]) -> list[Cube]:
+    """Move lines that sit off their true place. Each shift is `[LINE=]EAST,NORTH`."""
+    parts = list(parts)
+    for text in shifts:
+        name, _, numbers = text.rpartition("=")
+        east, north = options.numbers(
+            numbers, 2, "--shift", "[LINE=]EAST,NORTH, as in line3=1.5,-2"
+        )
+        named = flight_named(name, parts, "--shift") if name else None
+        if name and named is None:
+            raise InputError(
+                f"--shift names {name!r}, which is none of the sources. Use a file's name."
+            )
+        for number in range(len(parts)) if named is None else [named]:
+            grid = parts[number].grid
+            moved = replace(grid, transform=Affine.translation(east, north) @ grid.transform)
+            parts[number] = replace(parts[number], grid=moved)
+    return parts
+
+
+def pixel_side(grid: Grid) -> float:
+    """The side of a square with a pixel's area: in metres, or with no CRS in the grid's units."""
+    size = pixel_size_metres(grid)
+    return math.sqrt(math.prod(size) if size else abs(grid.transform.determinant))
+
+
+def at_resolution(
+    join: Callable[..., Cube], resolution: float | None, footprint: dict[str, Any] | None
+) -> Cube:
+    """The cube that `join` makes, with pixels of `resolution` metres or the footprint's area."""
+    cube = join()
+    if resolution is None:
+        return _at_footprint(cube, footprint) if footprint else cube
+    own = pixel_side(cube.grid)
+    if not own / _FINEST <= resolution <= own * max(cube.grid.height, cube.grid.width):
+        raise InputError(
+            f"--resolution is {resolution:g}, and {cube.name} has {cube.grid.width} by "
+            f"{cube.grid.height} pixels of {own:.3g} m. Give metres, from {own / _FINEST:.3g} "
+            "up to the cube's size."
+        )
+    ratio = resolution / own
+    if abs(ratio - round(ratio)) <= _NEARLY_WHOLE * ratio:
+        return averaged(cube, round(ratio))
+    # Warp to a grid a little finer than the sources', whose pixels divide the wanted ones evenly.
+    side = math.ceil(ratio)
+    return averaged(join(fineness=side / ratio), side)
+
+
+def _at_footprint(cube: Cube, footprint: dict[str, Any]) -> Cube:
+    pixels, size = footprint["pixels"], footprint["pixel_size"]
+    if size and cube.grid.crs:
+        pixels *= math.prod(size) / pixel_side(cube.grid) ** 2
+    side = max(round(math.sqrt(pixels)), 1)
+    if side > 1:
+        _log.warning(
+            "The model learned from means of about %.3g of these pixels, so each pixel of the map "
+            "is the mean of %d by %d. --resolution overrides that.",
+            *(pixels, side, side),
+        )
+    return averaged(cube, side)
+
+
+def limited(cube: Cube, bounds: str | Sequence[float] | None, area: str | Path | None) -> Cube:
+    shape = study_area(bounds, area, cube.grid.crs)
+    return cube if shape is None else cropped(cube, shape)
+
+
+def study_area(
+    bounds: str | Sequence[float] | None, area: str | Path | None, crs: str | None
+) -> shapely.Geometry | None:
+    """A box in `crs`, the polygons of a file, or the part of those in the box."""
+    shapes = []
+    if bounds is not None:
+        west, south, east, north = options.numbers(bounds, 4, "--bounds", "WEST,SOUTH,EAST,NORTH")
+        if west >= east or south >= north:
+            raise InputError(f"--bounds is {bounds}. Give WEST,SOUTH,EAST,NORTH, each pair rising.")
+        shapes.append(shapely.box(west, south, east, north))
+    if area is not None:
+        from soilcube.tiles.samples import read_samples
+
+        found = read_samples(Path(area).expanduser(), None, crs).geometry
+        polygons = found[shapely.get_dimensions(found) == 2]
+        if not polygons.size:
+            raise InputError(
+                f"--area {area} holds no polygon. Give a vector file that outlines it."
+            )
+        shapes.append(shapely.union_all(shapely.make_valid(polygons)))
+    return shapely.intersection_all(shapes) if shapes else None

@@ -1,0 +1,54 @@
+"""Transforms of a target, and the way back to its mean."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+NAMES = ("none", "log", "sqrt")
+
+
+@dataclass(frozen=True)
+class Link:
+    """Plainly undoing a transform gives a median. `correction` makes that a mean.
+
+    For a logarithm it is the log of Duan's smearing factor; for a root, the errors' mean square.
+    """
+
+    name: str = "none"
+    correction: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.name not in NAMES:
+            raise ValueError(f"there is no link called {self.name!r}")
+
+    @classmethod
+    def fitted(cls, name: str, errors: Floats) -> Link:
+        """From held-out errors, observed less predicted, on the transformed scale."""
+        if name == "log":
+            return cls(name, float(np.log(np.exp(errors).mean())))
+        return cls(name, float(np.mean(errors**2)) if name == "sqrt" else 0.0)
+
+    def forward(self, target: Floats) -> Floats:
+        if self.name == "log":
+            return np.log(target)
+        return np.sqrt(np.maximum(target, 0)) if self.name == "sqrt" else target
+
+    def inverse(self, transformed: Floats) -> Floats:
+        if self.name == "log":
+            # The limit keeps a wild extrapolation inside float32.
+            return np.exp(np.minimum(transformed, 80))
+        return np.maximum(transformed, 0) ** 2 if self.name == "sqrt" else transformed
+
+    def mean(self, estimate: Floats) -> Floats:
+        if self.name == "log":
+            return self.inverse(estimate + self.correction)
+        return self.inverse(estimate) + self.correction
+
+    def interval(self, prediction: Floats, half_width: Floats | float) -> tuple[Floats, Floats]:
+        """Bounds that are even about a prediction on the transformed scale."""
+        middle = self.forward(prediction)
+        return self.inverse(middle - half_width), self.inverse(middle + half_width)
