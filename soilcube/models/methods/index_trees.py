@@ -71,4 +71,4 @@ def fit_index_trees(training: Training, settings: Settings, mapper: Mapper) -> F
     return Fit((member,), {"training_r": correlations(winners), "notes": notes})
 
 
-XGBOOST = Method(fit_index_trees, ("derivative",), check_parameters)
+XGBOOST = Method(fit_index_trees, ("derivative",), check_parameters, searches_indices=True)

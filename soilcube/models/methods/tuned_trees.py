@@ -132,4 +132,4 @@ def fit_tuned_trees(training: Training, settings: Settings, mapper: Mapper) -> F
     return Fit((member,), report | {"tuning": tuning, "options": asdict(options)})
 
 
-NRBO_XGBOOST = Method(fit_tuned_trees, ("derivative",), check_parameters)
+NRBO_XGBOOST = Method(fit_tuned_trees, ("derivative",), check_parameters, searches_indices=True)
