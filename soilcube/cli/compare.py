@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import soilcube
 from soilcube.cli import parameters as shared
-from soilcube.cli.parameters import option, output_option
-from soilcube.cli.printing import _columns, _number
+from soilcube.cli.parameters import given, option, output_option, taking
+from soilcube.cli.text import columns, number
 from soilcube.errors import listing
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _SPLIT = {
 }
 
 
+@taking(shared.RUNNING)
 def compare(
     spectra: shared.Spectra,
     target: Annotated[str, option("The column to predict.", metavar="COL")],
@@ -53,14 +54,10 @@ def compare(
     scale: shared.Scale = None,
     bad_bands: shared.BadBands = None,
     seed: shared.Seed = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
+    **more: Any,
 ) -> None:
     """Compare preprocessings, index families, and plain or tuned XGBoost."""
-    given = {name: value for name, value in locals().items() if value is not None}
-    given["set"] = shared.assignments(set or [])
-    found = soilcube.compare(**given)
+    found = soilcube.compare(**given(locals(), "set"), set=shared.assignments(set or []))
     print(_indices(found.indices), _models(found.models), output, sep="\n\n")
 
 
@@ -69,13 +66,13 @@ def _indices(table: pd.DataFrame) -> str:
     rows = [("preprocess", "family", "index", "bands (nm)", "r", "")]
     for _, own in table.groupby("preprocess", sort=False):
         best = own["r"].abs().argmax()
-        for number, row in enumerate(own.to_dict("records")):
+        for at, row in enumerate(own.to_dict("records")):
             bands = listing(float(row[f"band_{key}"]) for key in "ijk" if row[f"band_{key}"] > 0)
             names = row["preprocess"], row["family"], row["index"]
-            rows.append((*names, bands, f"{row['r']:+.3f}", "best" if number == best else ""))
+            rows.append((*names, bands, f"{row['r']:+.3f}", "best" if at == best else ""))
     return (
         f"Indices for {details['target']}: Spearman's r on the {details['n']} rows that chose "
-        f"them\n{_columns(rows)}\n"
+        f"them\n{columns(rows)}\n"
         "Choosing inflates r. `soilcube search` shows what chance alone reaches."
     )
 
@@ -98,11 +95,11 @@ def _models(table: pd.DataFrame) -> str:
         )
     rows = [(*_NAMES, *shown.values())]
     for row in table.astype(object).where(table.notna(), None).to_dict("records"):
-        rows.append((*(row[name] for name in _NAMES), *(_number(row[name]) for name in shown)))
+        rows.append((*(row[name] for name in _NAMES), *(number(row[name]) for name in shown)))
     lines = [
         title,
-        _columns(rows),
-        f"The mean alone gives an RMSE of {_number(details['baseline_rmse'])}.",
+        columns(rows),
+        f"The mean alone gives an RMSE of {number(details['baseline_rmse'])}.",
         f"The best of {len(table)} rows is partly luck: confirm it on other samples.",
     ]
     if table[error].min() >= details["baseline_rmse"]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from soilcube.cli.text import columns, number, scores
 from soilcube.errors import listing
 
 if TYPE_CHECKING:
@@ -16,38 +16,6 @@ if TYPE_CHECKING:
     from soilcube.models.model import Model
 
 _LEADERS = 8
-_SCORES = {
-    "r2": "R²",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "bias": "bias",
-    "rpiq": "RPIQ",
-    "concordance": "concordance",
-}
-
-
-def _columns(rows: Iterable[Sequence[str]]) -> str:
-    table = list(rows)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "undefined"
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-
-
-def _scores(found: dict[str, Any]) -> str:
-    intervals = found.get("intervals_95") or {}
-    rows = [
-        (label, _number(found[name]), "(95%: {} to {})".format(*map(_number, span)) if span else "")
-        for name, label in _SCORES.items()
-        for span in [intervals.get(name)]
-    ]
-    if found["coverage_90"] is not None:
-        rows.append(("90% interval covers", f"{found['coverage_90']:.0%}", ""))
-    return _columns(rows)
 
 
 def accuracy(model: Model) -> None:
@@ -63,15 +31,15 @@ def accuracy(model: Model) -> None:
         print(f"Held-out accuracy for {model.target}{units}: {model.method}, {found['n']} samples")
         for each in filter(None, (found, found.get("beside"))):
             print(f"Scheme: {each['scheme']}, {each['folds']} folds, the method repeated in each")
-            print(_scores(each))
-            print(f"The mean alone gives an RMSE of {_number(each['baseline_rmse'])}.")
+            print(scores(each))
+            print(f"The mean alone gives an RMSE of {number(each['baseline_rmse'])}.")
     if found.get("test"):
         _agreement(f"the test table's {model.target}", found["test"])
 
 
 def _agreement(subject: str, found: dict[str, Any]) -> None:
     print(f"Agreement with {subject} in {found['n']} rows")
-    print(_scores(found))
+    print(scores(found))
     if found["seen_in_training"]:
         print(
             f"The model was trained on {found['seen_in_training']} of these rows, so these "
@@ -87,7 +55,7 @@ def model(trained: Model, output: str) -> None:
         print("Leaderboard, by the inner validation that chose the model (so a little hopeful)")
         shown = [row for at, row in enumerate(board[:-1]) if at < _LEADERS or row["weight"]]
         cells = [[_cell(value) for value in row.values()] for row in (*shown, board[-1])]
-        print(_columns([list(board[0]), *cells]))
+        print(columns([list(board[0]), *cells]))
     else:
         member = trained.members[0]
         ranked = sorted(
@@ -98,7 +66,7 @@ def model(trained: Model, output: str) -> None:
 
 
 def _cell(value: str | float | None) -> str:
-    return _number(value) if isinstance(value, float) else str(value or "")
+    return number(value) if isinstance(value, float) else str(value or "")
 
 
 def extracted(table: pd.DataFrame, output: str) -> None:
@@ -118,7 +86,7 @@ def winners(table: pd.DataFrame, output: str) -> None:
             )
             p = f"{best['p_search']:.3f}" if tested else ""
             rows.append((best["preprocess"], best["index"], bands, f"{best['r']:+.3f}", p))
-        print(_columns(rows))
+        print(columns(rows))
         if tested:
             print(
                 f"By chance, this search reaches |r| = {summary['chance_median']:.3f} half the "
@@ -145,7 +113,7 @@ def delivered(result: Any) -> None:
         ("peak memory", f"{format_bytes(result.bytes_for_each_worker)} for each worker"),
         ("time", f"about {duration(result.seconds)} on {result.workers} workers"),
     ]
-    print(f"Plan for {result.output}. Nothing was written.\n{_columns(rows)}")
+    print(f"Plan for {result.output}. Nothing was written.\n{columns(rows)}")
 
 
 def predicted(result: Any, output: str) -> None:
@@ -162,7 +130,7 @@ def predicted(result: Any, output: str) -> None:
 def run(done: Run) -> None:
     accuracy(done.model)
     print("Outputs")
-    print(_columns((name, str(path)) for name, path in done.outputs.items()))
+    print(columns((name, str(path)) for name, path in done.outputs.items()))
 
 
 def demo(done: Demo) -> None:
@@ -173,7 +141,7 @@ def demo(done: Demo) -> None:
     )
     run(done.run)
     print(f"\nError against the true map, over {found['n']:,} pixels of bare soil")
-    print(_scores(found))
+    print(scores(found))
     print(
         f"The map calls {found['soil_applicable']:.0%} of the bare soil applicable, and "
         f"{found['plants_applicable']:.0%} of the vegetation."
@@ -189,7 +157,7 @@ def measurements(table: pd.DataFrame, output: str) -> None:
         rows.append(
             (row["benchmark"], row["case"], ours, row["peer"], theirs, f"{row['ratio']:.1f}x")
         )
-    print(_columns(rows))
+    print(columns(rows))
     print(output)
 
 
@@ -200,7 +168,7 @@ def description(found: dict[str, Any]) -> str:
             rows += [(name, sentence) for sentence in value or ["nothing"]]
         elif name not in ("name", "kind"):
             rows.append((name.replace("_", " "), _fact(name, value)))
-    return f"{found['name']}: {found['kind']}\n{_columns(rows)}"
+    return f"{found['name']}: {found['kind']}\n{columns(rows)}"
 
 
 def _fact(name: str, value: Any) -> str:
@@ -211,7 +179,7 @@ def _fact(name: str, value: Any) -> str:
     if name == "runs":
         return listing(f"{low:g}-{high:g}" for low, high in value) + " nm"
     if name == "transform":
-        return ", ".join(f"{number:.12g}" for number in value)
+        return ", ".join(f"{term:.12g}" for term in value)
     if isinstance(value, dict):
         plain = {key: item for key, item in value.items() if not isinstance(item, dict)}
         return ", ".join(f"{key} {_fact(key, item)}" for key, item in plain.items())
