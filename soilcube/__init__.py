@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from soilcube import stations as stations
+
 __version__ = "0.1.0"
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
     from soilcube.models.model import Model as Model
     from soilcube.models.storage import load_model as load_model
 else:
-    __all__ = list(_HOMES)
+    __all__ = [*_HOMES, "stations"]
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

@@ -7,7 +7,7 @@ import typer
 
 import soilcube
 from soilcube.cli import parameters as shared
-from soilcube.cli import printing
+from soilcube.cli import printing, stations
 from soilcube.cli.compare import compare
 from soilcube.cli.parameters import (
     METADATA,
@@ -217,6 +217,7 @@ def train(
 
 
 app.command()(compare)
+app.add_typer(stations.app, name="stations")
 
 
 @app.command()

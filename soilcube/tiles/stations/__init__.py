@@ -1,0 +1,1 @@
+"""Probe records and weather, as loggers and people save them."""
