@@ -10,7 +10,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import sigutils
+from numba.core.ccallback import CFunc
 from numpy.typing import DTypeLike, NDArray
+
+from soilcube.kernels.caching import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +27,10 @@ _NEIGHBOUR = re.compile(rb"^from soilcube\.kernels\.(\w+) import", re.MULTILINE)
 
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use. It is serial and frees the GIL for Dask's threads."""
-    return cast(Function, _cached(function, "", numba.njit, nogil=True))
+    kept = _cache(function, "")
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled._cache = kept
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
@@ -39,7 +46,11 @@ def helper(function: Function) -> Function:
 
 def callback(function: Callable[..., None], signature: Any, variant: str) -> Any:
     """Compile one variant of a closure to a C function, which kernels call by its address."""
-    return _cached(function, variant, numba.cfunc, signature)
+    kept = _cache(function, variant)
+    compiled: Any = CFunc(function, sigutils.normalize_signature(signature), {}, dict(_OPTIONS))
+    compiled._cache = kept
+    compiled.compile()
+    return compiled
 
 
 @cache
@@ -50,15 +61,12 @@ def _source_digest(path: Path) -> str:
     return hashlib.sha256(source + "".join(map(_source_digest, imported)).encode()).hexdigest()
 
 
-def _cached(function: Any, variant: str, compiler: Any, *arguments: Any, **options: Any) -> Any:
+def _cache(function: Any, variant: str) -> Any:
     # The qualified name becomes the name of the cache file.
     sources = _source_digest(Path(function.__code__.co_filename))
     tag = hashlib.sha256((sources + variant).encode()).hexdigest()[:16]
     function.__qualname__ = f"{function.__name__}_{tag}"
-    try:
-        return compiler(*arguments, cache=True, **_OPTIONS, **options)(function)
-    except RuntimeError:  # No folder for the cache is writable.
-        return compiler(*arguments, **_OPTIONS, **options)(function)
+    return cache_for(function)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[Any]:
