@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import pandas as pd
@@ -12,6 +12,15 @@ Intervals: TypeAlias = dict[str, list[tuple[pd.Timestamp, pd.Timestamp]]]
 """For each station, the first and last time of each interval. Both belong to it."""
 
 WEATHER = ("rain", "temperature", "humidity", "wind", "radiation")
+DAY = pd.Timedelta(days=1)
+
+
+def spoken(span: pd.Timedelta) -> str:
+    """A span in the largest unit that divides it, as in "15 min"."""
+    seconds = span.total_seconds()
+    units = (("d", 86_400), ("h", 3600), ("min", 60))
+    unit, size = next((pair for pair in units if seconds % pair[1] == 0), ("s", 1))
+    return f"{seconds / size:g} {unit}"
 
 
 @dataclass(frozen=True)
@@ -35,3 +44,5 @@ class Network:
     weather: tuple[str, ...]
     assumed: tuple[str, ...]
     digest: str
+    battery: dict[str, pd.Series] = field(default_factory=dict)
+    """The supply voltage of the stations that record it, on the index of their frames."""

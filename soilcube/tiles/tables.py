@@ -9,11 +9,13 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
-from contextlib import closing
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from soilcube.errors import InputError, listing
@@ -27,6 +29,8 @@ _TOP_ROWS = 100
 _TABLE_BREADTH = 3
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;:|\t])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|mean|average):?", re.IGNORECASE)
+_QUOTED = re.compile(r'"[^"\n]*"')
+_BLANKS = _SEPARATORS + ' "\x1a'
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
 
@@ -46,20 +50,54 @@ def read_table(path: Path) -> pd.DataFrame:
     column's name as `printable` spells them.
     """
     name = printable(path.name)
-    try:
+    with _opening(path):
         rows, separator = _sheet_rows(path) if zipfile.is_zipfile(path) else _text_rows(path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {printable(str(path))}: {error.strerror}. Name a CSV, TSV or xlsx file."
-        ) from error
-    rows = [row for row in rows if any(row.cells)]
-    if not rows:
-        raise InputError(f"{name} is empty. Save or export the table again.")
+    rows = _filled_rows(rows, name)
     header, *body = rows[_header_position(rows) :]
     _check_body(header, body, name)
     columns = _named_columns(header, body, name)
     mark = decimal_mark(list(columns.values()), separator) if separator else "."
     return pd.DataFrame({label: typed_column(cells, mark) for label, cells in columns.items()})
+
+
+def read_cells(path: Path) -> tuple[pd.DataFrame, str, list[int]]:
+    """A logger's long table as text, indexed by line; its separator; and its broken lines.
+
+    A row is one line here, so that a row that was cut short costs no other.
+    """
+    name = printable(path.name)
+    with _opening(path):
+        text, separator = _sheet_text(path) if zipfile.is_zipfile(path) else _text(path)
+    lines = (text if text.isascii() else printable(text)).split("\n")
+    top = _filled_rows(islice(_parsed_rows(lines, separator, name), _TOP_ROWS), name)
+    usual = Counter(len(row.cells) for row in top).most_common(1)[0][0]
+    # Rows that have run together would pass for the header.
+    top = [row for row in top if row.filled < 2 * usual - 1] or top
+    header, *body = top[_header_position(top) :]
+    _check_body(header, [row._replace(cells=header.cells) for row in body[:1]], name)
+    first = body[0].line
+    lines = bare = lines[first - 1 :]
+    if '"' in text:
+        bare = _QUOTED.sub("", "\n".join(lines)).split("\n")
+    cuts = np.array([-1 if '"' in line else line.count(separator) for line in bare])
+    named = max(at for at, cell in enumerate(header.cells, 1) if cell)
+    most = max(len(header.cells), usual)
+    whole = (named <= cuts + 1) & (cuts < most)
+    frame = pd.read_csv(
+        io.BytesIO("\n".join(compress(lines, whole.tolist())).encode()),
+        sep=separator,
+        names=range(most),
+        dtype=object,
+        na_filter=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+    )
+    frame.index = pd.Index(np.flatnonzero(whole)[: len(frame)] + first)
+    shifted = (frame.iloc[:, len(header.cells) :] != "").any(axis=1)
+    broken = [at + first for at in np.flatnonzero(~whole).tolist() if lines[at].strip(_BLANKS)]
+    labels = list(_named_columns(header, [_Row(first, ["0"] * most)], name))
+    frame = frame.iloc[:, : len(labels)].set_axis(labels, axis=1)
+    return frame[~shifted], separator, sorted(broken + frame.index[shifted].tolist())
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
@@ -81,8 +119,29 @@ def printable(text: str) -> str:
     return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {printable(str(path))}: {error.strerror}. Name a CSV, TSV or xlsx file."
+        ) from error
+
+
+def _filled_rows(rows: Iterable[_Row], name: str) -> list[_Row]:
+    if not (filled := [row for row in rows if any(row.cells)]):
+        raise InputError(f"{name} is empty. Save or export the table again.")
+    return filled
+
+
 def _text_rows(path: Path) -> tuple[list[_Row], str]:
     """The rows of a text file, and their separator."""
+    text, separator = _text(path)
+    return list(_parsed_rows(io.StringIO(text), separator, printable(path.name))), separator
+
+
+def _text(path: Path) -> tuple[str, str]:
     name = printable(path.name)
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if text.count("\0", 0, 256) > 3:
@@ -98,19 +157,21 @@ def _text_rows(path: Path) -> tuple[list[_Row], str]:
     else:
         separator = _likeliest_separator(text)
     # Strict parsing catches an unclosed quote, but would refuse padding after a closed one.
-    text = re.sub(rf'"(?<!"") +(?=[{re.escape(separator)}\n]|\Z)', '"', text)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = [], 1
+    return re.sub(rf'"(?<!"") +(?=[{re.escape(separator)}\n]|\Z)', '"', text), separator
+
+
+def _parsed_rows(lines: Iterable[str], separator: str, name: str) -> Iterator[_Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
     try:
         for cells in reader:
-            rows.append(_Row(line, list(map(str.strip, cells))))
+            yield _Row(line, list(map(str.strip, cells)))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f'Line {line} of {name} has a quotation mark (") that does not close at the end of '
             "its cell. Close it or remove it."
         ) from error
-    return rows, separator
 
 
 def _likeliest_separator(text: str) -> str:
@@ -154,6 +215,13 @@ def _sheet_rows(path: Path) -> tuple[list[_Row], str | None]:
     has_decimals = any(isinstance(value, float) for row in values for value in row)
     rows = [_Row(line, cells) for line, cells in enumerate(padded, 1)]
     return rows, None if has_decimals else "\t"
+
+
+def _sheet_text(path: Path) -> tuple[str, str]:
+    text = io.StringIO()
+    rows = ([" ".join(cell.split()) for cell in row.cells] for row in _sheet_rows(path)[0])
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+    return text.getvalue(), "\t"
 
 
 def _breadth(sheet: list[tuple[object, ...]]) -> int:

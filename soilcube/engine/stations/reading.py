@@ -2,60 +2,243 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TypedDict, Unpack
 
+import numpy as np
 import pandas as pd
 
-from soilcube.engine.tables import Table, frame_digest, load_table
-from soilcube.network import Intervals, Network
+from soilcube.engine import options
+from soilcube.engine.tables import Table, load_table
+from soilcube.errors import InputError, listing
+from soilcube.network import DAY, WEATHER, Intervals, Network, spoken
+from soilcube.provenance import digest_of
+from soilcube.tiles.stations.assembly import Source, assemble, merged
+from soilcube.tiles.stations.calibration import fitted_line, moisture_unit
+from soilcube.tiles.stations.layouts import read_probes
+from soilcube.tiles.stations.logs import Log, open_log
+from soilcube.tiles.stations.spellings import date_and_clock
+from soilcube.tiles.stations.times import check_clock_options, read_times
+from soilcube.tiles.stations.weather import as_plain_table, read_weather
 
-_NAMES = {
-    "rain": "rain|prcp|precip",
-    "temperature": "temperature|tavg|maxt",
-    "humidity": "humidity|rhavg",
-    "wind": "wind|wspd",
-    "radiation": "radiation|srad",
-}
+_log = logging.getLogger(__name__)
+Pairs = str | Sequence[str] | Mapping[str, str]
+"""A mapping, or texts of the form NAME=VALUE."""
+
+_SPAN = re.compile(r"(\d+\.?\d*) ?(s|min|h|d|w)(?:ec|econd|ute|our|r|ay|eek)?s?", re.IGNORECASE)
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class ReadingOptions(TypedDict, total=False):
-    time: str
+    """docs/stations.md describes each."""
+
+    time: options.Names
     station: str
-    weather: Table | Sequence[Table]
     twin: str
+    where: Pairs
+    weather: Table | Sequence[Table]
+    weather_station: str
+    column: Pairs
     timezone: str
+    date_order: str
+    step: str | pd.Timedelta
+    missing: options.Names | Sequence[float]
     unit: str
+    calibration: Table | Sequence[float]
+    merge: Table
 
 
 def load_network(
-    readings: Table, *, target: str | None = None, **options: Unpack[ReadingOptions]
+    readings: Table, *, target: options.Names | None = None, **given: Unpack[ReadingOptions]
 ) -> Network:
-    frame, name = load_table(readings)
-    target = target or "moisture"
-    time = options.get("time") or next(c for c in frame if c.lower().startswith(("date", "time")))
-    table = frame.set_index(pd.to_datetime(frame[time]))
-    if "weather" in options:
-        weather = load_table(options["weather"])[0]
-        table = table.join(weather.set_index(pd.to_datetime(weather.pop(weather.columns[0]))))
-    found = {
-        variable: columns[0]
-        for variable, pattern in _NAMES.items()
-        if len(columns := table.columns[table.columns.str.lower().str.match(pattern)])
-    }
-    step = table.index.unique().sort_values().diff().value_counts().index[0]
-    by = options.get("station") or next((c for c in ("station", "SOURCEID") if c in frame), None)
-    columns = {"moisture": target, **found}
-    stations = {
-        str(key): pd.DataFrame({k: rows[v] for k, v in columns.items()}, dtype=float).asfreq(step)
-        for key, rows in (table.groupby(by) if by else [(name.rpartition(".")[0], table)])
-    }
-    unit = "fraction" if table[target].median() <= 1 else "percent"
-    return Network(name, step, target, unit, None, stations, tuple(found), (), frame_digest(frame))
+    """Read probe records, long or wide. `target` may be a list, or a pattern such as SENS*."""
+    if unknown := set(given) - set(ReadingOptions.__annotations__):
+        raise TypeError(f"Unknown options: {listing(sorted(unknown))}.")
+    timezone, order, site = (given.get("timezone"), given.get("date_order"), _site(given))
+    check_clock_options(timezone, order)
+    columns = _pairs(given.get("column"), "--column")
+    if unknown := set(columns) - {"battery", *WEATHER}:
+        raise InputError(f"--column names {listing(unknown)}. Give battery, {listing(WEATHER)}.")
+    missing, notes = _missing_codes(given.get("missing")), list[str]()
+    files = [] if given.get("weather") is None else options.several(given["weather"])
+
+    log = _chosen_rows(_open(readings, notes, missing), _pairs(given.get("where"), "--where"))
+    times = read_times(log, options.names(given.get("time")), timezone, order)
+    layout = (options.names(target), given.get("station"), given.get("twin"), columns)
+    probes = read_probes(log, times, *layout, with_weather=not files)
+    tracks = merged(probes.tracks, _aliases(given.get("merge"), notes), notes)
+    weather = []
+    for table in files:
+        own = as_plain_table(_open(table, notes, missing), site)
+        when = read_times(own, [], timezone, order)
+        weather.append(Source(own.name, read_weather(own, when, tracks, site, columns), when.zone))
+    step = span(given.get("step"), "--step")
+    clock, frames = assemble(Source(log.name, tracks, times.zone), weather, step, notes)
+
+    variables = tuple(name for name in WEATHER if any(name in each for each in frames.values()))
+    if weather and not variables:
+        raise InputError(
+            f"{listing(each.name for each in weather)} has no weather for the times of {log.name}, "
+            f"which begin on {min(each.index[0] for each in frames.values()):%Y-%m-%d}. "
+            "Give the weather of that period."
+        )
+    battery = {name: each["battery"] for name, each in frames.items() if "battery" in each}
+    line = _line(given.get("calibration"), notes)
+    stations = {name: _finished(frames[name], variables, line) for name in sorted(frames)}
+    moisture = np.concatenate([each["moisture"].dropna() for each in stations.values()])
+    unit = moisture_unit(moisture, given.get("unit"), probes.in_percent and not line, notes)
+    digest = digest_of(
+        [spoken(clock.step), clock.zone, unit, _digests(stations), _digests(battery)]
+    )
+    assumed = tuple(dict.fromkeys(notes))
+    facts = (log.name, clock.step, probes.target, unit, clock.zone)
+    return Network(*facts, stations, variables, assumed, digest, battery)
 
 
 def load_intervals(table: Table, network: Network) -> Intervals:
+    """Read `station, start, end`. Both ends belong to an interval; a date alone is a whole day."""
+    notes: list[str] = []
+    log = _open(table, notes)
+    names, starts, ends = (log.column(name) for name in ("station", "start", "end"))
+    first, last = (_interval_ends(log, column, network) for column in (starts, ends))
+    if notes:
+        raise InputError(f"{notes[0].removesuffix(' Left out.')} Correct or delete that.")
+    codes, cells = log.distinct(ends)
+    whole_day = np.array([not clock for clock in date_and_clock(cells)[1]])[codes]
     found: Intervals = {}
-    for station, start, end in load_table(table)[0][["station", "start", "end"]].to_numpy():
-        found.setdefault(str(station), []).append((pd.Timestamp(start), pd.Timestamp(end)))
-    return found
+    for line, name, start, end, day in zip(
+        log.cells.index, log.labels(names), first, last, whole_day, strict=True
+    ):
+        if pd.isna(name) and pd.isna(start):
+            continue
+        if day and network.step < DAY:
+            end += pd.DateOffset(days=1)
+            end -= network.step
+        if not start <= end:
+            raise InputError(f"Line {line} of {log.name} ends before it starts. Correct it.")
+        found.setdefault(str(name), []).append((start, end))
+    unknown = [name for name in found if name not in network.stations]
+    if len(unknown) == len(found):
+        raise InputError(
+            f"{log.name} names {listing(unknown)}, and {network.name} has "
+            f"{listing(network.stations)}. Read both with the same --target, --station and --merge."
+        )
+    if unknown:
+        _log.warning("%s also names %s, which is not read here.", log.name, listing(unknown))
+    return {name: sorted(spans) for name, spans in found.items() if name in network.stations}
+
+
+def input_files(given: ReadingOptions) -> list[object]:
+    """What the options may name that an output must not replace."""
+    return [*options.several(given.get("weather")), given.get("calibration"), given.get("merge")]
+
+
+def span(given: str | pd.Timedelta | None, option: str) -> pd.Timedelta | None:
+    if given is None or isinstance(given, pd.Timedelta):
+        return given
+    if not (match := _SPAN.fullmatch(str(given).strip())) or not 0 < float(match[1]) < 1e4:
+        raise InputError(f"{option} is {given!r}. Give a span such as 15min, 1h or 2d.")
+    return pd.Timedelta(seconds=float(match[1]) * _SECONDS[match[2].lower()])
+
+
+def _open(table: Table, notes: list[str], missing: Sequence[float] = ()) -> Log:
+    if isinstance(table, str | os.PathLike):
+        return open_log(Path(table).expanduser(), notes, missing)
+    return open_log(load_table(table)[0], notes, missing)
+
+
+def _site(given: ReadingOptions) -> str | None:
+    return None if given.get("weather_station") is None else str(given["weather_station"])
+
+
+def _pairs(given: Pairs | None, option: str) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {name: str(value) for name, value in given.items()}
+    parts = [text.partition("=") for text in options.texts(given)]
+    if wrong := ["".join(part) for part in parts if not all(part)]:
+        raise InputError(f"{option} is {wrong[0]!r}. Give NAME=VALUE.")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _missing_codes(given: options.Names | Sequence[float] | None) -> list[float]:
+    texts = options.names([] if given is None else list(map(str, options.several(given))))
+    return options.numbers(",".join(texts), len(texts), "--missing", "numbers, as in 0,4095")
+
+
+def _chosen_rows(log: Log, where: Mapping[str, str]) -> Log:
+    for name, value in where.items():
+        labels = log.labels(log.column(name))
+        if value not in labels.categories:
+            raise InputError(
+                f"--where asks for {name}={value}, and {log.name} has "
+                f"{listing(labels.categories)} there. Give one of those."
+            )
+        log = log.rows(np.asarray(labels == value))
+    return log
+
+
+def _aliases(table: Table | None, notes: list[str]) -> dict[str, str]:
+    if table is None:
+        return {}
+    log = _open(table, notes)
+    pairs = zip(*(log.labels(log.column(name)) for name in ("identifier", "station")), strict=True)
+    aliases: dict[str, str] = {}
+    for identifier, station in pairs:
+        if pd.notna(identifier) and pd.notna(station):
+            if aliases.setdefault(identifier, station) != station:
+                raise InputError(
+                    f"{log.name} gives {identifier} two stations. Keep one row for it."
+                )
+    return aliases
+
+
+def _line(given: Table | Sequence[float] | None, notes: list[str]) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    if isinstance(given, pd.DataFrame | os.PathLike) or (
+        isinstance(given, str) and re.search(r"[^-+\d.,eE ]", given)
+    ):
+        return fitted_line(*load_table(given), notes)
+    form = "SLOPE,OFFSET, as in -0.000244,1, or a table of oven-dried samples"
+    slope, offset = options.numbers(given, 2, "--calibration", form)
+    if not slope:
+        raise InputError(f"--calibration has a slope of 0. Give {form}.")
+    return slope, offset
+
+
+def _finished(
+    frame: pd.DataFrame, variables: Sequence[str], line: tuple[float, float] | None
+) -> pd.DataFrame:
+    probes = ["moisture", "twin"] if "twin" in frame else ["moisture"]
+    frame = frame.reindex(columns=[*probes, *variables])
+    if line:
+        frame[probes] = frame[probes] * line[0] + line[1]
+    return frame
+
+
+def _digests(tables: Mapping[str, pd.DataFrame] | Mapping[str, pd.Series]) -> dict[str, list[str]]:
+    return {
+        name: [
+            table.index[0].isoformat(),
+            *map(str, pd.DataFrame(table).columns),
+            # NaN has many bit patterns.
+            hashlib.sha256(table.fillna(np.inf).to_numpy().tobytes()).hexdigest(),
+        ]
+        for name, table in tables.items()
+    }
+
+
+def _interval_ends(log: Log, column: str, network: Network) -> pd.DatetimeIndex:
+    times = read_times(log, [column], network.timezone, None, keep_strays=True)
+    if times.zone and not network.timezone:
+        raise InputError(
+            f"The times of {log.name} have an offset from UTC, and those of {network.name} have "
+            "none. Pass the --timezone with which the intervals were selected."
+        )
+    ends = pd.DatetimeIndex(times.early)
+    return ends.tz_localize("UTC").tz_convert(times.zone) if times.zone else ends

@@ -1,0 +1,159 @@
+"""A logger's table. Its cells repeat, so each distinct cell is read once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from soilcube.errors import InputError, listing
+from soilcube.tiles.cells import decimal_mark, is_missing, is_number, parse_numbers, settles_mark
+from soilcube.tiles.columns import find_column
+from soilcube.tiles.tables import printable, read_cells
+
+# Past this share, rows are not broken: the file has another form than it seems to.
+_MOST_BROKEN = 0.2
+_SAMPLED_ROWS = 2000
+_MISSING_CODES = (
+    *(-99, -99.9, -99.99, -999, -999.9, -999.99, -6999, -7999, -8888, -9999, -9999.9, -99999),
+    *(9999, 9999.9, 99999),
+)
+_ROUNDED_IDENTIFIER = re.compile(r"\d[.,]\d+e\+\d\d", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Log:
+    """Cells indexed by line. `notes` gathers sentences on what was inferred or left out."""
+
+    name: str
+    cells: pd.DataFrame
+    notes: list[str]
+    separator: str = ","
+    missing: tuple[float, ...] = ()
+    _distinct: dict[str, tuple[NDArray[np.intp], list[str]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def column(self, name: str) -> str:
+        return find_column(self.cells, name, self.name)
+
+    def rows(self, kept: NDArray[np.bool_]) -> Log:
+        return self if kept.all() else replace(self, cells=self.cells[kept])
+
+    def distinct(self, column: str) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's position among the column's distinct cells, and those cells."""
+        if column not in self._distinct:
+            codes, cells = pd.factorize(self.cells[column], use_na_sentinel=False)
+            pairs = zip(cells.tolist(), cells.isna().tolist(), strict=True)
+            self._distinct[column] = codes, ["" if no else str(cell).strip() for cell, no in pairs]
+        return self._distinct[column]
+
+    def labels(self, column: str) -> pd.Categorical:
+        """A column of names, as text however many digits they have. A blank is missing."""
+        codes, cells = self.distinct(column)
+        if rounded := next(filter(_ROUNDED_IDENTIFIER.fullmatch, cells), None):
+            raise InputError(
+                f"In {self.name}, column '{column}' has {rounded}: an identifier that was rounded "
+                "as a number, so devices may have run together. Export that column as text."
+            )
+        names = pd.Index(list(dict.fromkeys(filter(None, cells))), dtype=object)
+        return pd.Categorical.from_codes(names.get_indexer(pd.Index(cells))[codes], names)
+
+    def sample(self, column: str) -> list[str]:
+        """Filled cells from all along a column."""
+        cells = self.cells[column].iloc[:: 1 + len(self.cells) // _SAMPLED_ROWS].dropna()
+        texts = (str(cell).strip() for cell in cells.unique())
+        return [text for text in texts if not is_missing(text)]
+
+    def is_numeric(self, column: str) -> bool:
+        cells = self.sample(column)
+        return 2 * sum(is_number(cell.rstrip("% "), self.mark) for cell in cells) > len(cells)
+
+    @cached_property
+    def mark(self) -> str:
+        return decimal_mark([self.sample(column) for column in self.columns], self.separator)
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """NaN for a blank, a missing-value code, or the odd cell of text."""
+        if pd.api.types.is_numeric_dtype(self.cells[column]):
+            values = self.cells[column].to_numpy(np.float64, na_value=np.nan, copy=True)
+        else:
+            values = self._parsed(column)
+        coded = np.isin(values, _MISSING_CODES + self.missing) | np.isinf(values)
+        if coded.any():
+            self.notes.append(
+                f"In '{column}' of {self.name}, {listing(np.unique(values[coded]).tolist())} "
+                f"is taken for no reading ({coded.sum():,} in all)."
+            )
+        return np.where(coded, np.nan, values)
+
+    def _parsed(self, column: str) -> NDArray[np.float64]:
+        codes, cells = self.distinct(column)
+        self._check_commas(column)
+        values = np.array([_number(cell, self.mark) for cell in cells], np.float64)
+        text = np.isnan(values)
+        text[text] = [not is_missing(cells[at]) and cells[at] != "-" for at in np.flatnonzero(text)]
+        filled = int((text | ~np.isnan(values))[codes].sum())
+        self.leave_out(text[codes], f"no number in '{column}'", "Correct it", column, among=filled)
+        return values[codes]
+
+    def _check_commas(self, column: str) -> None:
+        doubtful = [cell for cell in self.sample(column) if "," in cell and is_number(cell, ".")]
+        cells = (cell for other in self.columns for cell in self.sample(other))
+        if doubtful and not any(settles_mark(cell, self.mark) for cell in cells):
+            raise InputError(
+                f"In {self.name}, column '{column}' has '{doubtful[0]}', whose comma could mark "
+                "decimals or thousands. Save it with decimal points and no thousands separators."
+            )
+
+    def leave_out(
+        self, rows: NDArray[np.bool_], fault: str, remedy: str, column: str, among: int = 0
+    ) -> None:
+        """Note that these rows are broken, or refuse the file if many are."""
+        if rows.any():
+            fault += f" (such as {str(self.cells[column].iloc[int(rows.argmax())])!r})"
+            lines = self.cells.index[rows].tolist()
+            self.notes.append(_left_out(self.name, lines, among or len(rows), fault, remedy))
+
+
+def open_log(table: Path | pd.DataFrame, notes: list[str], missing: Collection[float] = ()) -> Log:
+    if isinstance(table, pd.DataFrame):
+        named = isinstance(table.index, pd.DatetimeIndex) or any(table.index.names)
+        cells = table.reset_index(drop=not named).rename(columns=str)
+        if cells.empty or cells.columns.has_duplicates:
+            raise InputError("The table needs rows, and a name of its own for each column.")
+        return Log("the table", cells.set_axis(cells.index + 1), notes, missing=tuple(missing))
+    name = printable(table.name)
+    cells, separator, broken = read_cells(table)
+    if broken:
+        fault, remedy = "too many or too few cells", "Give each row one cell for each column"
+        notes.append(_left_out(name, broken, len(broken) + len(cells), fault, remedy))
+    return Log(name, cells, notes, separator, tuple(missing))
+
+
+def _left_out(name: str, lines: Sequence[int], among: int, fault: str, remedy: str) -> str:
+    rows, where = ("row has", "line") if len(lines) == 1 else ("rows have", "lines")
+    told = f"In {name}, {len(lines):,} {rows} {fault}: {where} {listing(lines, 3)}."
+    if len(lines) > _MOST_BROKEN * among:
+        raise InputError(f"{told} That is too many to leave out. {remedy}.")
+    return f"{told} Left out."
+
+
+def _number(cell: str, mark: str) -> float:
+    if mark == "." or "." not in cell:
+        try:
+            return float(cell.replace(mark, "."))
+        except ValueError:
+            pass
+    parsed = parse_numbers([cell.rstrip("% \u00a0")], mark)
+    return np.nan if parsed is None else float(parsed[0])
