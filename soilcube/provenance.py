@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 from soilcube import __version__
 from soilcube.errors import InputError
 
+if TYPE_CHECKING:
+    from soilcube.tiles.paths import Location
+
 FORMAT_VERSION = 1
 _LARGEST_HASHED_FILE = 64 << 20
+_HASHED_AT_ONCE = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -62,23 +68,32 @@ def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def content_digest(path: Path) -> str:
+def content_digest(path: Location) -> str:
     """The SHA-256 of a file's bytes."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while part := file.read(_HASHED_AT_ONCE):
+            digest.update(part)
+    return digest.hexdigest()
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Location) -> str:
     """A digest that changes with the file. A flight is too large to hash, so its stamp serves."""
     status = path.stat()
     if status.st_size <= _LARGEST_HASHED_FILE:
         return content_digest(path)
-    return digest_of([path.name, status.st_size, status.st_mtime_ns])
+    stamp = status.st_mtime_ns if isinstance(status, os.stat_result) else status.version
+    return digest_of([path.name, status.st_size, stamp])
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Location) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` in one step, if the block ends without an error."""
+    if not isinstance(path, Path):
+        with TemporaryDirectory(prefix="soilcube-") as folder:
+            yield Path(folder, path.name)
+            path.upload(Path(folder, path.name))
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -88,6 +103,6 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Location, value: Any) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")

@@ -7,6 +7,8 @@ import sys
 
 from soilcube.cli.commands import app
 from soilcube.errors import InputError
+from soilcube.tiles.paths import refuse_secrets
+from soilcube.tiles.remote import AccessError, StorageError
 
 _USER_MISTAKE = 2
 _PATH_MISTAKES = (errno.EACCES, errno.EISDIR, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
@@ -21,10 +23,16 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
+        # Before parsing, since a usage error repeats its argument.
+        for argument in sys.argv[1:] if arguments is None else arguments:
+            refuse_secrets(argument)
         app(arguments, prog_name="soilcube")
-    except InputError as error:
+    except (InputError, AccessError) as error:
         log.error("Error: %s", error)
         sys.exit(_USER_MISTAKE)
+    except StorageError as error:
+        log.error("Error: %s", error)
+        sys.exit(1)
     except OSError as error:
         if error.errno in _PATH_MISTAKES:
             log.error("Error: %s: %s. Check that path.", error.filename, error.strerror)

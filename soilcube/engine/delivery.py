@@ -5,21 +5,21 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from soilcube.engine import options
 from soilcube.engine.jobs import TileJob, as_dataset
 from soilcube.engine.maps import MAP_SUFFIXES, write_map
-from soilcube.engine.outputs import PathLike, check_apart, output_path
+from soilcube.engine.outputs import PathLike, check_apart, output_location
 from soilcube.engine.plans import Plan, check_disk, dry_run, fit_in_memory
 from soilcube.engine.runner import open_runner
 from soilcube.engine.writing import write_store
+from soilcube.tiles.paths import Location
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Delivered: TypeAlias = "Path | xr.Dataset | Plan"
+Delivered: TypeAlias = "Location | xr.Dataset | Plan"
 
 _log = logging.getLogger(__name__)
 TILE = 256
@@ -52,7 +52,7 @@ def deliver(
     if output is None:
         return as_dataset(job)
     is_map = job.record.kind == "map"
-    path = output_path(output, *(MAP_SUFFIXES if is_map else [".zarr"]))
+    path = output_location(output, *(MAP_SUFFIXES if is_map else [".zarr"]))
     check_apart(path, inputs)
     with open_runner(running.get("workers"), running.get("scheduler")) as runner:
         job = fit_in_memory(job, tile and int(tile), running.get("memory"), runner)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from soilcube.engine.jobs import TileJob
@@ -15,6 +14,7 @@ from soilcube.engine.writing import write_store
 from soilcube.errors import InputError
 from soilcube.provenance import Record
 from soilcube.tiles.maps import Map
+from soilcube.tiles.paths import Location, locate
 from soilcube.tiles.sources import TIFF_SUFFIXES
 from soilcube.tiles.store import read_header, remove_store
 from soilcube.tiles.stored import StoredMap, open_stored_map
@@ -28,7 +28,7 @@ _ROOM_FOR_A_COG = 2.0
 _log = logging.getLogger(__name__)
 
 
-def write_map(job: TileJob, path: Path, runner: Runner, overwrite: bool) -> Record:
+def write_map(job: TileJob, path: Location, runner: Runner, overwrite: bool) -> Record:
     """Run a job into a store, or through one into a COG. Returns the finished map's record."""
     if path.suffix.lower() not in TIFF_SUFFIXES:
         return write_store(job, path, runner, overwrite)
@@ -60,7 +60,7 @@ def open_map(given: PathLike | xr.Dataset) -> Map:
         from soilcube.tiles.arrays import array_map
 
         return array_map(given)
-    path = Path(given).expanduser()
+    path = locate(given)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_dir():
@@ -70,7 +70,7 @@ def open_map(given: PathLike | xr.Dataset) -> Map:
     return open_cog(path)
 
 
-def _open_store(path: Path) -> StoredMap:
+def _open_store(path: Location) -> StoredMap:
     header = read_header(path)
     if header is None:
         raise InputError(

@@ -6,38 +6,50 @@ from pathlib import Path
 
 from soilcube.errors import InputError
 from soilcube.provenance import Record, digest_of
+from soilcube.tiles.paths import Location, is_url, lies_in, local_path, locate
 
 PathLike = str | os.PathLike[str]
 
 
 def output_path(output: PathLike, *suffixes: str) -> Path:
-    path = Path(output).expanduser()
-    if "://" in str(output):
-        raise InputError(f"The output {output} is a URL. Give a path on this machine.")
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"The output {path} must end in {' or '.join(suffixes)}. Rename it.")
-    if suffixes and path.exists() and path.is_dir() != (path.suffix.lower() == ".zarr"):
-        found, needed = ("folder", "file") if path.is_dir() else ("file", "folder")
-        raise InputError(f"{path} is a {found}, and this output is a {needed}. Choose another.")
+    """An output that must be on this machine."""
+    path = local_path(output)
+    _check_kind(path, suffixes)
     folder = path if path.is_dir() else next(up for up in path.absolute().parents if up.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path} cannot be written: {folder} is not a writable folder.")
     return path
 
 
-def check_apart(path: Path, inputs: Iterable[object]) -> None:
+def output_location(output: PathLike, *suffixes: str) -> Location:
+    """An output on this machine or on object storage."""
+    if not is_url(output):
+        return output_path(output, *suffixes)
+    path = locate(output)
+    _check_kind(path, suffixes)
+    return path
+
+
+def _check_kind(path: Location, suffixes: tuple[str, ...]) -> None:
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"The output {path} must end in {' or '.join(suffixes)}. Rename it.")
+    if suffixes and (path.is_file() if path.suffix.lower() == ".zarr" else path.is_dir()):
+        found, needed = ("folder", "file") if path.is_dir() else ("file", "folder")
+        raise InputError(f"{path} is a {found}, and this output is a {needed}. Choose another.")
+
+
+def check_apart(path: Location, inputs: Iterable[object]) -> None:
     """Refuse an output that is, holds or lies inside one of the inputs that are paths."""
-    target = path.resolve()
     for source in inputs:
         if isinstance(source, str | os.PathLike):
-            place = Path(source).expanduser().resolve()
-            if place.is_relative_to(target) or target.is_relative_to(place):
+            place = locate(source)
+            if lies_in(place, path) or lies_in(path, place):
                 raise InputError(
                     f"The output {path} would overwrite the input {source}. Choose another."
                 )
 
 
-def already_made(path: Path, record: Record, found: Record | None, overwrite: bool) -> bool:
+def already_made(path: Location, record: Record, found: Record | None, overwrite: bool) -> bool:
     """Whether `path` holds `record`'s output. If not, and there is no error, it may be replaced.
 
     `found` is the record at `path`, or None if soilcube wrote nothing there.
@@ -59,9 +71,11 @@ def already_made(path: Path, record: Record, found: Record | None, overwrite: bo
     return False
 
 
-def _is_occupied(path: Path) -> bool:
+def _is_occupied(path: Location) -> bool:
     if path.is_dir():
-        return any(not entry.name.startswith(".") for entry in path.iterdir())
+        # Some servers go on listing a folder after its last object is removed.
+        names = (entry.name for entry in path.iterdir()) if isinstance(path, Path) else path.sizes()
+        return any(not name.startswith(".") for name in names)
     return path.exists() and path.stat().st_size > 0
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from soilcube.engine.runner import Runner
 from soilcube.errors import InputError
 from soilcube.tiles.chunks import pack
 from soilcube.tiles.grid import Window
+from soilcube.tiles.paths import Location
 
 _SMALLEST_TILE = 16
 # Mapped pages of a source, and the blocks that kernels work in.
@@ -72,17 +74,22 @@ def fit_in_memory(
         side //= 2
 
 
-def check_disk(job: TileJob, path: Path, done: int = 0, extra: float = 0.0) -> None:
+def check_disk(job: TileJob, path: Location, done: int = 0, extra: float = 0.0) -> None:
     """Refuse a job that will not fit. `extra` is further room, for each uncompressed byte."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if isinstance(path, Path):
+        folder, kept = next(up for up in path.absolute().parents if up.exists()), 1
+    else:  # A bucket has room for the tiles, but a COG is put together here.
+        folder, kept = Path(tempfile.gettempdir()), 0
     free, layout = shutil.disk_usage(folder).free, job.layout
     parts = [layout.of(layer) for layer in layout.layers]
     whole = sum(int(np.prod(part.shape())) * part.encoding.dtype.itemsize for part in parts)
-    if whole * (1 + extra) * _DISK_MARGIN < free:
+    if whole * (kept + extra) * _DISK_MARGIN < free:
         return
     windows = covered(job)
     share = len(windows) / len(layout.windows)
-    needed = _try_tiles(job, windows)[0] * max(len(windows) - done, 0) + extra * whole * share
+    needed = extra * whole * share
+    if kept:
+        needed += _try_tiles(job, windows)[0] * max(len(windows) - done, 0)
     if needed * _DISK_MARGIN > free:
         raise InputError(
             f"{path} needs about {format_bytes(round(needed))}, and {folder} has "
@@ -94,7 +101,7 @@ def covered(job: TileJob) -> list[Window]:
     return list(filter(job.covers, job.layout.windows))
 
 
-def dry_run(job: TileJob, path: Path, runner: Runner) -> Plan:
+def dry_run(job: TileJob, path: Location, runner: Runner) -> Plan:
     windows = covered(job)
     size, seconds = _try_tiles(job, windows)
     return Plan(

@@ -17,7 +17,11 @@ from soilcube.engine import options
 from soilcube.engine.outputs import PathLike, already_made, check_apart, output_path
 from soilcube.errors import InputError
 from soilcube.provenance import Record, content_digest, digest_of, replacing, write_json
+from soilcube.tiles.band_metadata import Overrides
+from soilcube.tiles.envi import is_library
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.spectra import Spectra, as_spectra
+from soilcube.tiles.spectral_library import read_library
 from soilcube.tiles.store import ATTRIBUTE
 from soilcube.tiles.tables import read_table, write_table
 
@@ -36,17 +40,32 @@ def load_table(table: Table) -> tuple[pd.DataFrame, str]:
         return table, "the table"
     if not isinstance(table, str | os.PathLike):
         raise InputError(f"A table is a path or a DataFrame, not {type(table).__name__}.")
-    path = Path(table).expanduser()
+    path = local_path(table)
+    if is_library(path):
+        return _load_library(path, Overrides())
     frame = read_table(path)
     if stored := _sidecar(path):
         frame.attrs[ATTRIBUTE] = Record.from_json(stored, sidecar_of(path).name).details
     return frame, path.name
 
 
+def _load_library(path: Path, overrides: Overrides) -> tuple[pd.DataFrame, str]:
+    frame, bands, assumed = read_library(path, overrides)
+    for sentence in assumed:
+        _log.warning("%s: %s", path.name, sentence)
+    frame.attrs[ATTRIBUTE] = {"bands": bands.to_json()}
+    return frame, path.name
+
+
 def load_spectra(
     table: Table, scale: float | None = None, bad_bands: options.Ranges | None = None
 ) -> Spectra:
-    frame, name = load_table(table)
+    if scale and isinstance(table, str | os.PathLike) and is_library(path := local_path(table)):
+        # As for a cube, --scale replaces the header's own.
+        frame, name = _load_library(path, Overrides(scale=options.scale(scale)))
+        scale = None
+    else:
+        frame, name = load_table(table)
     details = frame.attrs.get(ATTRIBUTE, {})
     frame = frame.copy(deep=False)
     frame.attrs = {}  # pandas copies these deeply for every column that is taken.

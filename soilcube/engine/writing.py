@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 from soilcube.engine.jobs import TileJob
 from soilcube.engine.outputs import already_made
@@ -14,22 +13,22 @@ from soilcube.engine.runner import Runner
 from soilcube.errors import InputError
 from soilcube.provenance import Record
 from soilcube.tiles.grid import Window
-from soilcube.tiles.store import Counts, Store, read_header, remove_store, tile_sizes
+from soilcube.tiles.paths import Location
+from soilcube.tiles.store import Counts, Header, Store, read_header, remove_store, tile_sizes
 from soilcube.tiles.stored import is_whole
 
 _log = logging.getLogger(__name__)
 
 
 def write_store(
-    job: TileJob, path: Path, runner: Runner, overwrite: bool, extra_room: float = 0.0
+    job: TileJob, path: Location, runner: Runner, overwrite: bool, extra_room: float = 0.0
 ) -> Record:
     """Run a job into a Zarr store. Only the tiles that have no receipt are computed.
 
     Returns the finished store's record. `extra_room` is as in `check_disk`.
     """
     store = Store(path.absolute(), job.record, job.layout)
-    header = read_header(path)
-    same = already_made(path, job.record, header.record if header else None, overwrite)
+    header, same = _examine(path, job.record, overwrite)
     if header and same and header.finished and is_whole(path, header):
         store.tidy()
         _log.info("%s is up to date.", path)
@@ -40,9 +39,11 @@ def write_store(
     check_disk(job, path, done, extra_room)
     if header and not resumes:
         remove_store(path, header.layout)
+    missing = None
     try:
         store = store.claim()
-        counts = _write_tiles(job, store, runner.showing(job.record.verb))
+        tiles = [tile for tile in enumerate(store.layout.windows) if job.covers(tile[1])]
+        counts = _write_tiles(job, store, tiles, runner.showing(job.record.verb))
         if not counts["valid"]:
             remove_store(path, store.layout)
             names = ", ".join(source["name"] for source in job.record.inputs[:3])
@@ -50,22 +51,36 @@ def write_store(
                 f"No pixel holds data: all are nodata or fill (inputs: {names}). Look at the "
                 "source with `soilcube info`, and check --nodata."
             )
-        store.finish({"pixels": dict(counts)})
-    except FileNotFoundError:
-        # The work folder goes when another run finishes the store, or replaces it.
-        header = read_header(path)
-        if not header or header.record.fingerprint != job.record.fingerprint:
-            raise InputError(f"{path} was replaced or removed while this run wrote it.") from None
-        if not header.finished:
-            raise
-    finished = read_header(path)
-    assert finished is not None
-    return finished.record
+        store.finish((window for _, window in tiles), {"pixels": dict(counts)})
+    except FileNotFoundError as error:
+        missing = error.filename  # The claim goes when another run finishes or replaces the store.
+    header = read_header(path)
+    if not header or header.record.fingerprint != job.record.fingerprint:
+        raise InputError(f"{path} was replaced or removed while this run wrote it.")
+    if not header.finished:
+        raise InputError(
+            f"{path} is unfinished, since {missing or 'a file'} went missing while this run wrote "
+            "it. Run the same command again."
+        )
+    return header.record
 
 
-def _write_tiles(job: TileJob, store: Store, runner: Runner) -> Counter[str]:
+def _examine(path: Location, record: Record, overwrite: bool) -> tuple[Header | None, bool]:
+    """What is at `path`, and whether it is `record`'s output."""
+    if (header := read_header(path)) is None:
+        try:
+            return None, already_made(path, record, None, overwrite)
+        except InputError:
+            # What seems foreign may be a claim that another run made just now.
+            if (header := read_header(path)) is None:
+                raise
+    return header, already_made(path, record, header.record, overwrite)
+
+
+def _write_tiles(
+    job: TileJob, store: Store, tiles: list[tuple[int, Window]], runner: Runner
+) -> Counter[str]:
     done = store.receipts()
-    tiles = [tile for tile in enumerate(store.layout.windows) if job.covers(tile[1])]
     left = [tile for tile in tiles if tile[0] not in done]
     if done:
         _log.info("Resuming %s: %d of %d tiles are left.", store.path.name, len(left), len(tiles))

@@ -5,7 +5,6 @@ Its event loop would serialise every worker thread's chunks, and copy each of th
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import google_crc32c
@@ -15,11 +14,14 @@ from numpy.typing import NDArray
 
 from soilcube.tiles.grid import Window
 from soilcube.tiles.layout import BANDS_IN_A_CHUNK, Layout
+from soilcube.tiles.paths import Location
+from soilcube.tiles.ranges import RemoteFile
 
 COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
 _BLOSC = Blosc(**COMPRESSION, shuffle=Blosc.BITSHUFFLE)
 _BLOSC_HEADER = 16
 _CHECKSUM_BYTES = 4
+_ALL_FILL = [2**64 - 1] * 2  # Zarr's entry in the index for a chunk that it left out.
 
 
 def chunk_key(layout: Layout, layer: str, window: Window) -> str:
@@ -43,7 +45,7 @@ def pack(layout: Layout, values: NDArray[Any]) -> Iterator[bytes]:
     yield from (index, _checksum(index))
 
 
-def unpack_layer(layout: Layout, path: Path) -> NDArray[Any]:
+def unpack_layer(layout: Layout, path: Location) -> NDArray[Any]:
     """A whole tile of a map's layer."""
     out = np.empty(layout.tile_shape, layout.encoding.dtype)
     _decompress(path.read_bytes(), out)
@@ -51,7 +53,7 @@ def unpack_layer(layout: Layout, path: Path) -> NDArray[Any]:
 
 
 def unpack_bands(
-    layout: Layout, path: Path, part: Window, bands: NDArray[np.intp], out: NDArray[Any]
+    layout: Layout, path: Location, part: Window, bands: NDArray[np.intp], out: NDArray[Any]
 ) -> None:
     """Read `bands` of a part of one tile into `out`. Chunks that hold none of them are not read."""
     chunk = np.empty((BANDS_IN_A_CHUNK, *layout.tile_shape), layout.encoding.dtype)
@@ -61,10 +63,12 @@ def unpack_bands(
         size = 16 * count + _CHECKSUM_BYTES
         file.seek(-size, 2)
         index = np.frombuffer(_read_checked(file, size), "<u8").reshape(count, 2).tolist()
+        if isinstance(file, RemoteFile):
+            file.prefetch(tuple(index[number]) for number in numbers if index[number] != _ALL_FILL)
         for number, start, stop in zip(numbers, starts, [*starts[1:], len(bands)], strict=True):
             offset, size = index[number]
             target = out[start:stop]
-            if offset == size == 2**64 - 1:  # Zarr's mark for a chunk that is all fill.
+            if index[number] == _ALL_FILL:
                 target.fill(layout.fill)
                 continue
             file.seek(offset)
@@ -92,7 +96,7 @@ def _decompress(data: bytes, out: NDArray[Any]) -> None:
     _BLOSC.decode(data, out=out)
 
 
-def _read_checked(file: BinaryIO, size: int) -> bytes:
+def _read_checked(file: BinaryIO | RemoteFile, size: int) -> bytes:
     """LZ4 decodes most damage to wrong values without a word, so a checksum follows the bytes."""
     data = file.read(size - _CHECKSUM_BYTES)
     if file.read(_CHECKSUM_BYTES) != _checksum(data):

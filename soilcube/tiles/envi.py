@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,104 +15,23 @@ from numpy.typing import NDArray
 from soilcube.errors import InputError, listing
 from soilcube.tiles.band_metadata import Overrides, read_acquired, read_bands
 from soilcube.tiles.cube import Cube
+from soilcube.tiles.envi_binary import Binary
 from soilcube.tiles.envi_header import Header, quoted, read_header
 from soilcube.tiles.envi_map_info import read_crs, read_transform
 from soilcube.tiles.grid import Grid, Window
+from soilcube.tiles.paths import Location, entries
 from soilcube.tiles.source_grid import check_size, choose_crs
 from soilcube.tiles.source_values import BandGains, read_encoding
 
 _DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _BINARY_SUFFIXES = {".img", ".bil", ".bip", ".bsq", ".raw", ".dat", ".bin", ".cue", ".envi"}
+_LIBRARY_SUFFIXES = (".sli", ".slb")
 _INTERLEAVES = ("bil", "bip", "bsq")
-_MOST_BYTES_MAPPED = 64 << 20
-_CACHED_BYTES = 256 << 10
-_CACHE_LINE = 64
-_SPARSE_READ_PIXELS = 32 * 32
-
-
-@dataclass(frozen=True)
-class _Binary:
-    """Where each value lies in the file. Shape and strides are by (band, row, column)."""
-
-    path: Path
-    dtype: np.dtype[Any]
-    shape: tuple[int, int, int]
-    interleave: str
-    offset: int
-
-    @property
-    def strides(self) -> tuple[int, int, int]:
-        (bands, lines, samples), size = self.shape, self.dtype.itemsize
-        return {
-            "bsq": (lines * samples * size, samples * size, size),
-            "bil": (samples * size, bands * samples * size, size),
-            "bip": (size, bands * samples * size, bands * size),
-        }[self.interleave]
-
-    def read(self, window: Window, positions: NDArray[np.intp]) -> NDArray[Any]:
-        out = np.empty((len(positions), window.height, window.width), self.dtype.newbyteorder("="))
-        # Mapped pages count as resident, so a wide file is mapped a few lines at a time.
-        step = max(1, _MOST_BYTES_MAPPED // (self.shape[0] * self.shape[2] * self.dtype.itemsize))
-        is_sparse = window.height * window.width < _SPARSE_READ_PIXELS
-        for top in range(0, window.height if out.size else 0, step):
-            part = out[:, top : top + step]
-            strip = window._replace(row=window.row + top, height=part.shape[1])
-            self._copy(self._mapped(strip, is_sparse), positions, part)
-        return out
-
-    def _mapped(self, window: Window, is_sparse: bool) -> NDArray[Any]:
-        """A view of the window's bands. The mapping ends with the view."""
-        shape, strides = (self.shape[0], window.height, window.width), self.strides
-        first = self.offset + window.row * strides[1] + window.column * strides[2]
-        last = first + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-        start = first - first % mmap.ALLOCATIONGRANULARITY
-        try:
-            with self.path.open("rb") as file:
-                length = last + self.dtype.itemsize - start
-                pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start)
-        except (FileNotFoundError, ValueError) as error:
-            raise InputError(
-                f"{self.path.name} was removed or cut short after it was opened. "
-                "Restore it, and run the command again."
-            ) from error
-        # Around a sample point, reading ahead would fetch far more than was asked for.
-        if is_sparse and hasattr(mmap, "MADV_RANDOM"):
-            pages.madvise(mmap.MADV_RANDOM)
-        return np.ndarray(shape, self.dtype, pages, first - start, strides)
-
-    def _copy(self, source: NDArray[Any], positions: NDArray[np.intp], out: NDArray[Any]) -> None:
-        if self.interleave != "bip":
-            for band, position in zip(out, positions, strict=True):
-                band[:] = source[position]
-            return
-        # Every band passes over the same pixels, so take no more of them than stay in the cache.
-        count, height, width = out.shape
-        # Pixels a large power of two apart evict each other, which halves the speed of many passes.
-        is_aliased = self.strides[2] % (8 * _CACHE_LINE) == 0 and count > self.shape[0] // 8
-        pixels = max(1, _CACHED_BYTES // self.strides[2])
-        columns = math.ceil(width / math.ceil(width / pixels))
-        rows = max(1, pixels // width)
-        for row in range(0, height, rows):
-            for column in range(0, width, columns):
-                down, across = slice(row, row + rows), slice(column, column + columns)
-                block = source[:, down, across]
-                if is_aliased:
-                    block = _respaced(block)
-                out[:, down, across] = block[positions]
-
-
-def _respaced(block: NDArray[Any]) -> NDArray[Any]:
-    """A copy of BIP pixels with one cache line of padding after each."""
-    bands, height, width = block.shape
-    padded = np.empty((height, width, bands + _CACHE_LINE // block.itemsize), block.dtype)
-    copy = padded.transpose(2, 0, 1)[:bands]
-    copy[:] = block
-    return copy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EnviCube(Cube):
-    binary: _Binary
+    binary: Binary
     order: NDArray[np.intp]
     """Each band's position in the file."""
     gains: BandGains | None
@@ -122,10 +42,40 @@ class EnviCube(Cube):
         return self.gains.apply(stored, positions) if self.gains else stored
 
 
-def open_envi(path: Path, overrides: Overrides) -> Cube:
+def open_envi(path: Location, overrides: Overrides) -> Cube:
     """Open the cube whose header or binary is at `path`."""
+    with _reading(path):
+        return _open(path.absolute(), overrides)  # Workers may have another working folder.
+
+
+def is_library(path: Location) -> bool:
+    """Whether this is the header or the binary of a spectral library."""
+    if path.suffix.lower() != ".hdr":
+        return path.suffix.lower() in _LIBRARY_SUFFIXES
     try:
-        return _open(path, overrides)
+        return _describes_library(read_header(path))
+    except (OSError, InputError):  # Opening it as a cube says what is wrong.
+        return False
+
+
+def read_library_values(path: Path, assumed: list[str]) -> tuple[Header, str, NDArray[Any]]:
+    """A spectral library's header, its binary's name, and stored values as (spectrum, band)."""
+    with _reading(path):
+        header_path, header = _find_header(path, assumed)
+        if header.count("bands", 1) != 1:
+            raise header.wrong("bands", "1 in a spectral library")
+        file = _binary_of(path, _LIBRARY_SUFFIXES) if path == header_path else path
+        shape = 1, header.count("lines"), header.count("samples")
+        check_size(header.name, shape[2], shape[1], 1)
+        binary = Binary(file, _dtype(header, assumed), shape, "bsq", _offset(header))
+        _check_length(binary, header.name, assumed)
+        return header, file.name, binary.read(Window(0, 0, *shape[1:]), np.zeros(1, np.intp))[0]
+
+
+@contextmanager
+def _reading(path: Location) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(
             f"{error.filename or path} cannot be read ({error.strerror}). "
@@ -133,12 +83,15 @@ def open_envi(path: Path, overrides: Overrides) -> Cube:
         ) from error
 
 
-def _open(path: Path, overrides: Overrides) -> Cube:
+def _find_header(path: Location, assumed: list[str]) -> tuple[Location, Header]:
     path.stat()
-    path = path.absolute()  # Workers may have another working folder.
-    assumed: list[str] = []
     header_path = path if path.suffix.lower() == ".hdr" else _header_of(path, assumed)
-    header = read_header(header_path)
+    return header_path, read_header(header_path)
+
+
+def _open(path: Location, overrides: Overrides) -> Cube:
+    assumed: list[str] = []
+    header_path, header = _find_header(path, assumed)
     _check_is_plain_cube(header)
     binary = _describe(header, _binary_of(path) if path == header_path else path, assumed)
     _check_length(binary, header.name, assumed)
@@ -166,18 +119,16 @@ def _open(path: Path, overrides: Overrides) -> Cube:
     )
 
 
-def _beside(path: Path, stem: str, suffixes: set[str]) -> list[Path]:
+def _beside(path: Location, stem: str, suffixes: set[str]) -> list[Location]:
     """The files in `path`'s folder that have this stem, and one of these suffixes in any case."""
-    return sorted(
+    return [
         other
-        for other in path.parent.iterdir()
-        if other.name.startswith(stem)
-        and other.name[len(stem) :].lower() in suffixes
-        and other.is_file()
-    )
+        for other in entries(path.parent, stem)
+        if other.name[len(stem) :].lower() in suffixes and other.is_file()
+    ]
 
 
-def _header_of(binary: Path, assumed: list[str]) -> Path:
+def _header_of(binary: Location, assumed: list[str]) -> Location:
     stems = dict.fromkeys([binary.name, binary.stem])
     headers = [header for stem in stems for header in _beside(binary, stem, {".hdr"})]
     if not headers:
@@ -191,12 +142,13 @@ def _header_of(binary: Path, assumed: list[str]) -> Path:
     return headers[0]
 
 
-def _binary_of(header: Path) -> Path:
-    binaries = _beside(header, header.stem, {"", *_BINARY_SUFFIXES})
+def _binary_of(header: Location, more: tuple[str, ...] = ()) -> Location:
+    suffixes = {*_BINARY_SUFFIXES, *more}
+    binaries = _beside(header, header.stem, {"", *suffixes})
     if not binaries:
         raise InputError(
             f"{header.name} has no binary beside it: there is no {header.stem}, bare or ending in "
-            f"{listing(sorted(_BINARY_SUFFIXES), 20)}. Put it in the same folder, or name the "
+            f"{listing(sorted(suffixes), 20)}. Put it in the same folder, or name the "
             "binary itself if it ends otherwise."
         )
     if len(binaries) > 1:
@@ -207,12 +159,16 @@ def _binary_of(header: Path) -> Path:
     return binaries[0]
 
 
+def _describes_library(header: Header) -> bool:
+    return "library" in header.text("file type").lower()
+
+
 def _check_is_plain_cube(header: Header) -> None:
     kind = header.text("file type")
-    if "library" in kind.lower():
+    if _describes_library(header):
         raise InputError(
             f"{header.name} is an ENVI spectral library: a table of spectra, not a cube. Name an "
-            "image, or export the library as a CSV with a column for each wavelength."
+            "image here; `search`, `train` and `predict` take a library as SPECTRA."
         )
     if any(word in kind.lower() for word in ("tiff", "hdf", "meta", "jpeg", "nitf")):
         raise InputError(
@@ -227,9 +183,11 @@ def _check_is_plain_cube(header: Header) -> None:
             )
 
 
-def _describe(header: Header, path: Path, assumed: list[str]) -> _Binary:
-    shape = header.count("bands"), header.count("lines"), header.count("samples")
-    check_size(header.name, *shape)
+def _offset(header: Header) -> int:
+    return header.count("header offset", 0)
+
+
+def _dtype(header: Header, assumed: list[str]) -> np.dtype[Any]:
     if (code := header.count("data type")) not in _DATA_TYPES:
         raise header.wrong("data type", f"a type of real numbers: {listing(_DATA_TYPES, 20)}")
     if (big_endian := header.count("byte order", 0)) > 1:
@@ -240,6 +198,13 @@ def _describe(header: Header, path: Path, assumed: list[str]) -> _Binary:
             "No byte order is stated, so little-endian is taken; "
             "'byte order = 1' in the header overrides that."
         )
+    return dtype
+
+
+def _describe(header: Header, path: Location, assumed: list[str]) -> Binary:
+    shape = header.count("bands"), header.count("lines"), header.count("samples")
+    check_size(header.name, *shape)
+    dtype = _dtype(header, assumed)
     interleave = header.text("interleave").lower()
     if not interleave and (interleave := path.suffix[1:].lower()) in _INTERLEAVES:
         assumed.append(
@@ -248,10 +213,10 @@ def _describe(header: Header, path: Path, assumed: list[str]) -> _Binary:
         )
     if interleave not in _INTERLEAVES:
         raise header.wrong("interleave", "bil, bip or bsq")
-    return _Binary(path, dtype, shape, interleave, header.count("header offset", 0))
+    return Binary(path, dtype, shape, interleave, _offset(header))
 
 
-def _check_length(binary: _Binary, header_name: str, assumed: list[str]) -> None:
+def _check_length(binary: Binary, header_name: str, assumed: list[str]) -> None:
     with binary.path.open("rb") as file:
         found = file.seek(0, 2)
     bands, lines, samples = binary.shape

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.errors import InputError
+from soilcube.tiles.paths import Location
 
 LARGEST_HEADER = 4 << 20
 
@@ -86,7 +86,7 @@ def quoted(text: str) -> str:
     return repr(line if len(line) <= 100 else line[:100] + "...")
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Location) -> Header:
     with path.open("rb") as file:
         content = file.read(LARGEST_HEADER + 1)
     if len(content) > LARGEST_HEADER:

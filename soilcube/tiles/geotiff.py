@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ from soilcube.tiles.band_metadata import (
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.envi_header import Header, plain_key
 from soilcube.tiles.grid import Grid, Window
+from soilcube.tiles.paths import Location, entries
 from soilcube.tiles.source_grid import check_size, choose_crs
 from soilcube.tiles.source_values import (
     BandGains,
@@ -41,7 +42,7 @@ _SHARED_BY_BANDS = ("wavelength units", "wavelength unit")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GeoTiffCube(Cube):
-    path: Path
+    path: Location
     order: NDArray[np.intp]
     """Each band's position in the file."""
     gains: BandGains | None
@@ -54,7 +55,7 @@ class GeoTiffCube(Cube):
         positions = self.order[bands]
         extent = tuple((side.start, side.stop) for side in window.slices)
         # GDAL's handles are neither picklable nor thread-safe, so each read has its own.
-        with _opened(self.path) as file:
+        with _opened(self.path, self.files) as file:
             values: NDArray[Any] = file.read((positions + 1).tolist(), window=extent)
             if self.gains:
                 values = self.gains.apply(values, positions)
@@ -68,10 +69,11 @@ class GeoTiffCube(Cube):
         return values
 
 
-def open_geotiff(path: Path, overrides: Overrides) -> Cube:
+def open_geotiff(path: Location, overrides: Overrides) -> Cube:
     """Open the GeoTIFF at `path`, whose bands are the cube's."""
     path = path.absolute()  # Workers may have another working folder.
-    with _refusing_lost_tags(path), _opened(path) as file:
+    beside = [] if isinstance(path, Path) else entries(path.parent, path.stem)
+    with _refusing_lost_tags(path), _opened(path, beside) as file:
         check_size(path.name, file.count, file.height, file.width)
         _check_length(file, path)
         if file.dtypes[0].startswith("complex"):
@@ -84,7 +86,7 @@ def open_geotiff(path: Path, overrides: Overrides) -> Cube:
         dtype, transform, (height, width) = np.dtype(file.dtypes[0]), file.transform, file.shape
         stated_crs = file.crs.to_wkt(version="WKT2_2019") if file.crs else None
         has_mask = [flag.name for flag in file.mask_flag_enums[0]] == ["per_dataset"]
-        files = tuple(map(Path, file.files))
+        files = tuple(path.with_name(Path(name).name) for name in file.files)
     assumed: list[str] = []
     bands, order = read_bands(header, count, overrides, assumed)
     encoding, gains = read_encoding(header, dtype, count, overrides, assumed)
@@ -108,21 +110,26 @@ def open_geotiff(path: Path, overrides: Overrides) -> Cube:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[DatasetReader]:
+def _opened(path: Location, beside: Iterable[Location]) -> Iterator[DatasetReader]:
     import rasterio
     from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
+
+    from soilcube.tiles.gdal_files import open_tiff
 
     # `assumed` reports this. A filter that is undone afterwards would not be thread-safe.
     warnings.filterwarnings("ignore", "Dataset has no geotransform", NotGeoreferencedWarning)
     try:
         # Mapping an uncompressed file spares GDAL's block cache, which no later read would use.
-        with rasterio.Env(GTIFF_VIRTUAL_MEM_IO=True), rasterio.open(path, driver="GTiff") as file:
+        with (
+            rasterio.Env(GTIFF_VIRTUAL_MEM_IO=isinstance(path, Path)),
+            open_tiff(path, beside) as file,
+        ):
             yield file
     except (RasterioError, CRSError, UnicodeDecodeError) as error:
         raise _damaged(path, str(error.__cause__ or error)) from error
 
 
-def _damaged(path: Path, cause: str) -> InputError:
+def _damaged(path: Location, cause: str) -> InputError:
     return InputError(
         f"{path.name} cannot be read as a GeoTIFF ({cause.rstrip('.')}). "
         "Check the path; if the file is truncated or corrupt, copy it again."
@@ -130,7 +137,7 @@ def _damaged(path: Path, cause: str) -> InputError:
 
 
 @contextmanager
-def _refusing_lost_tags(path: Path) -> Iterator[None]:
+def _refusing_lost_tags(path: Location) -> Iterator[None]:
     """GDAL only logs a tag that was cut off, and then reads on without the CRS, scale or nodata."""
     thread, lost = threading.get_ident(), []
 
@@ -152,7 +159,7 @@ def _refusing_lost_tags(path: Path) -> Iterator[None]:
         raise _damaged(path, "some of its tags lie past its end")
 
 
-def _check_length(file: DatasetReader, path: Path) -> None:
+def _check_length(file: DatasetReader, path: Location) -> None:
     """The last block is nearly always written last, so it shows whether the file is whole."""
     rows, columns = file.block_shapes[0]
     block = f"{(file.width - 1) // columns}_{(file.height - 1) // rows}"
@@ -164,7 +171,7 @@ def _check_length(file: DatasetReader, path: Path) -> None:
         raise _damaged(path, f"it is {found:,} bytes long, and its pixels need {end:,}")
 
 
-def _alpha_band(file: DatasetReader, path: Path, overrides: Overrides) -> int | None:
+def _alpha_band(file: DatasetReader, path: Location, overrides: Overrides) -> int | None:
     """GDAL calls the last of any four byte bands alpha, so one with a wavelength is still data."""
     if file.colorinterp[-1].name != "alpha":
         return None
@@ -172,7 +179,7 @@ def _alpha_band(file: DatasetReader, path: Path, overrides: Overrides) -> int | 
     return int(file.count) if given < file.count else None
 
 
-def _tags(file: DatasetReader, path: Path, count: int) -> Header:
+def _tags(file: DatasetReader, path: Location, count: int) -> Header:
     """The file's metadata as ENVI's fields. A band's own tags outrank the dataset's lists."""
     fields = _plain(file.tags(ns="IMAGERY") | file.tags(ns="ENVI")) | _plain(file.tags())
     if "wavelengths" in fields:

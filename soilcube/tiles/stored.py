@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,30 +16,39 @@ from soilcube.tiles.cube import Cube, Reading
 from soilcube.tiles.grid import Window
 from soilcube.tiles.layout import CUBE, SOURCE, Layout
 from soilcube.tiles.maps import Map
+from soilcube.tiles.paths import Location
 from soilcube.tiles.store import Header, still_holds, tile_sizes, unfinished
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Tiles:
-    path: Path
+    path: Location
     layout: Layout
     fingerprint: str
+    present: dict[str, NDArray[np.bool_]]
+    """For each layer, the tiles that had a file when the store was opened. The rest are nodata."""
+
+    def _has(self, layer: str, tile: Window) -> bool:
+        side = self.layout.tile
+        return bool(self.present[layer][tile.row // side, tile.column // side])
 
     def _fill(
         self,
         layer: str,
         window: Window,
         out: NDArray[Any],
-        unpack: Callable[[Path, Window, NDArray[Any]], None],
+        unpack: Callable[[Location, Window, NDArray[Any]], None],
     ) -> None:
         for tile, part in window.split(self.layout.tile):
             file = self.path / chunk_key(self.layout, layer, tile)
             target = out[(..., *part.relative_to(window).slices)]
+            if not self._has(layer, tile):
+                target.fill(self.layout.of(layer).fill)
+                continue
             try:
                 unpack(file, part.relative_to(tile), target)
-            except FileNotFoundError:
-                target.fill(self.layout.of(layer).fill)
             except (OSError, ValueError, RuntimeError) as error:
+                self._check_unchanged()
                 raise InputError(
                     f"{file} cannot be read ({error}). Copy {self.path.name} again, or remove it "
                     "and make it again."
@@ -50,13 +58,12 @@ class _Tiles:
     def _fill_flat(self, layer: str, window: Window, out: NDArray[np.float32]) -> None:
         """`_fill` for a layer with no spectral axis."""
 
-        def unpack(file: Path, part: Window, target: NDArray[Any]) -> None:
+        def unpack(file: Location, part: Window, target: NDArray[Any]) -> None:
             target[:] = unpack_layer(self.layout.of(layer), file)[part.slices]
 
         self._fill(layer, window, out, unpack)
 
     def _check_unchanged(self) -> None:
-        """A tile that is absent means nodata only while the store is the one that was opened."""
         if not still_holds(self.path, self.fingerprint):
             raise InputError(
                 f"{self.path} was replaced or removed after it was opened. Open it again, or "
@@ -71,7 +78,7 @@ class StoredCube(_Tiles, Cube):
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
         out = np.empty((len(bands), window.height, window.width), self.layout.encoding.dtype)
 
-        def unpack(file: Path, part: Window, target: NDArray[Any]) -> None:
+        def unpack(file: Location, part: Window, target: NDArray[Any]) -> None:
             unpack_bands(self.layout, file, part, bands, target)
 
         self._fill(CUBE, window, out, unpack)
@@ -84,11 +91,7 @@ class StoredCube(_Tiles, Cube):
         return Reading(self.read(window, bands), source, {})
 
     def covers(self, window: Window) -> bool:
-        tiles = [tile for tile, _ in window.split(self.layout.tile)]
-        if any((self.path / chunk_key(self.layout, CUBE, tile)).exists() for tile in tiles):
-            return True
-        self._check_unchanged()
-        return False
+        return any(self._has(CUBE, tile) for tile, _ in window.split(self.layout.tile))
 
     def identity(self) -> list[dict[str, str]]:
         return [{"name": self.name, "digest": self.digest}]
@@ -107,8 +110,8 @@ class StoredMap(_Tiles, Map):
         return out
 
 
-def open_stored_cube(path: Path, header: Header) -> StoredCube:
-    digest = _check(path, header, "cube")
+def open_stored_cube(path: Location, header: Header) -> StoredCube:
+    sizes = _check(path, header, "cube")
     layout, details = header.layout, header.record.details
     assert layout.bands is not None
     return StoredCube(
@@ -125,12 +128,13 @@ def open_stored_cube(path: Path, header: Header) -> StoredCube:
         path=path.absolute(),
         layout=layout,
         fingerprint=header.record.fingerprint,
-        digest=digest,
+        present=_presence(layout, sizes),
+        digest=digest_of([header.record.fingerprint, sum(sizes.values())]),
     )
 
 
-def open_stored_map(path: Path, header: Header) -> StoredMap:
-    _check(path, header, "map")
+def open_stored_map(path: Location, header: Header) -> StoredMap:
+    sizes = _check(path, header, "map")
     layout = header.layout
     return StoredMap(
         name=path.name,
@@ -140,15 +144,16 @@ def open_stored_map(path: Path, header: Header) -> StoredMap:
         fingerprint=header.record.fingerprint,
         path=path.absolute(),
         layout=layout,
+        present=_presence(layout, sizes),
     )
 
 
-def is_whole(path: Path, header: Header) -> bool:
-    return len(tile_sizes(path, header.layout)) >= header.tile_files
+def is_whole(path: Location, header: Header) -> bool:
+    return len(tile_sizes(path, header.layout)) == header.tile_files
 
 
-def _check(path: Path, header: Header, kind: str) -> str:
-    """Refuse a store that is not whole, or of another kind. Returns its digest."""
+def _check(path: Location, header: Header, kind: str) -> dict[str, int]:
+    """Refuse a store that is not whole, or of another kind. Returns its tiles' sizes."""
     record = header.record
     if record.kind != kind:
         raise InputError(f"{path} is a {record.kind}, and a {kind} is needed here.")
@@ -156,9 +161,18 @@ def _check(path: Path, header: Header, kind: str) -> str:
         raise unfinished(path, record)
     # Zarr reads a missing tile as nodata, so they are counted.
     sizes = tile_sizes(path, header.layout)
-    if len(sizes) < header.tile_files:
+    if len(sizes) != header.tile_files:
         raise InputError(
             f"{path} holds {len(sizes)} of its {header.tile_files} tile files. Copy the whole "
             "folder again, or repeat the command that made it."
         )
-    return digest_of([record.fingerprint, sum(sizes)])
+    return sizes
+
+
+def _presence(layout: Layout, keys: Iterable[str]) -> dict[str, NDArray[np.bool_]]:
+    shape = [-(-side // layout.tile) for side in (layout.grid.height, layout.grid.width)]
+    present = {layer: np.zeros(shape, bool) for layer in layout.layers}
+    for key in keys:
+        layer, *_, row, column = key.split("/")
+        present[layer][int(row), int(column)] = True
+    return present

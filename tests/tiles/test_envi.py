@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from pyproj import CRS
 
 from soilcube.errors import InputError
-from soilcube.tiles import envi
+from soilcube.tiles import envi_binary
 from soilcube.tiles.band_metadata import Overrides
 from soilcube.tiles.grid import Window
 from tests.rasters import (
@@ -53,8 +53,8 @@ def test_every_layout_and_type_matches_gdal(tmp_path, interleave, byte_order):
 @pytest.mark.parametrize("interleave", ["bil", "bip", "bsq"])
 @pytest.mark.parametrize("cached_bytes", [50, 1000])
 def test_windows_of_descending_bands_in_any_blocks(tmp_path, monkeypatch, interleave, cached_bytes):
-    monkeypatch.setattr(envi, "_MOST_BYTES_MAPPED", 3000)
-    monkeypatch.setattr(envi, "_CACHED_BYTES", cached_bytes)
+    monkeypatch.setattr(envi_binary, "_MOST_BYTES_MAPPED", 3000)
+    monkeypatch.setattr(envi_binary, "_CACHED_BYTES", cached_bytes)
     values = random_values((6, 40, 37))
     header = write_envi(tmp_path / "x.img", values, range(900, 300, -100), interleave=interleave)
     cube = pickle.loads(pickle.dumps(opened(header)))
