@@ -21,8 +21,10 @@ from rasterio.io import DatasetReader
 
 from soilcube.errors import InputError
 from soilcube.provenance import Record, digest_of, replacing
+from soilcube.tiles.gdal_files import open_tiff
 from soilcube.tiles.grid import Grid, Window
 from soilcube.tiles.maps import Map
+from soilcube.tiles.paths import Location
 
 _RECORD_TAG = "SOILCUBE_RECORD"
 _SHAPE_TAG = "SOILCUBE_SHAPE"
@@ -38,7 +40,7 @@ _from_slices = rasterio.windows.Window.from_slices
 class CogMap(Map):
     """A map in a COG that soilcube wrote. It holds no open file."""
 
-    path: Path
+    path: Location
     checksums: NDArray[np.int64]
     """One for each block. GDAL decodes a damaged block to wrong values without a word."""
 
@@ -60,7 +62,7 @@ class CogMap(Map):
         return values[:, *window.relative_to(loaded).slices]
 
 
-def write_cog(source: Map, path: Path, threads: int = 1) -> None:
+def write_cog(source: Map, path: Location, threads: int = 1) -> None:
     """Write `source` to `path` in one step. The bytes do not depend on `threads`.
 
     GDAL makes a COG only by copying, so an uncompressed copy of the map lies beside `path`
@@ -89,7 +91,7 @@ def write_cog(source: Map, path: Path, threads: int = 1) -> None:
         )
 
 
-def open_cog(path: Path) -> CogMap:
+def open_cog(path: Location) -> CogMap:
     """Open a map that `write_cog` wrote."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Name a map that `soilcube predict` wrote.")
@@ -99,7 +101,7 @@ def open_cog(path: Path) -> CogMap:
         raise InputError(f"{path} {error}") from error
 
 
-def stored_record(path: Path) -> Record | None:
+def stored_record(path: Location) -> Record | None:
     """The record in soilcube's COG. None for any other file, and for a COG that is cut short."""
     try:
         return _describe(path).record if path.is_file() else None
@@ -171,7 +173,7 @@ class _NotOursError(Exception):
     """Why a file is not a whole COG from soilcube, worded to follow the file's name."""
 
 
-def _describe(path: Path) -> CogMap:
+def _describe(path: Location) -> CogMap:
     try:
         with _opened(path) as dataset:
             tags = dataset.tags()
@@ -242,6 +244,6 @@ def _gdal(**options: int) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[DatasetReader]:
-    with _gdal(), rasterio.open(path, driver="GTiff") as dataset:
+def _opened(path: Location) -> Iterator[DatasetReader]:
+    with _gdal(), open_tiff(path) as dataset:
         yield dataset

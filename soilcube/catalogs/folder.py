@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +31,7 @@ from soilcube.catalogs.thumbnail import is_thumbnail
 from soilcube.errors import InputError
 from soilcube.provenance import FORMAT_VERSION, Record, digest_of, replacing, write_json
 from soilcube.tiles.maps import Map
+from soilcube.tiles.paths import copy_file
 
 logger = logging.getLogger(__name__)
 
@@ -152,7 +152,7 @@ def _place_cog(publication: Publication, files: _ItemFiles, threads: int) -> Ass
             return published
     if isinstance(source, CogMap):
         with replacing(files.cog) as scratch:
-            shutil.copyfile(source.path, scratch)
+            copy_file(source.path, scratch)
     else:
         write_cog(source, files.cog, threads)
     return _asset_file(files.cog)

@@ -18,6 +18,7 @@ from soilcube.models.model import Model
 from soilcube.models.storage import DESCRIPTION, load_model
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.grid import Grid
+from soilcube.tiles.paths import Location
 from soilcube.tiles.sources import TIFF_SUFFIXES, expand, is_table
 from soilcube.tiles.store import read_header
 
@@ -53,7 +54,7 @@ def _any(given: Any, source_options: SourceOptions) -> dict[str, Any]:
 
 
 def _is_map(given: object) -> bool:
-    if not isinstance(given, Path):
+    if not isinstance(given, Location):
         return "prediction" in getattr(given, "data_vars", ())
     if given.suffix.lower() in TIFF_SUFFIXES:
         from soilcube.catalogs.cog import stored_record

@@ -6,7 +6,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -26,6 +25,7 @@ from soilcube.kernels.decoding import Pixels
 from soilcube.models.model import LAYERS, Model
 from soilcube.models.storage import load_model
 from soilcube.tiles.cube import Cube
+from soilcube.tiles.paths import Location, locate
 from soilcube.tiles.sources import is_table
 from soilcube.tiles.store import Counts
 
@@ -95,7 +95,7 @@ def predict(
     if not each:
         return deliver(_job(trained, parts, given), output, running, files)
     flights = [replace(part, acquired=flown(part)) for part in parts]
-    outputs = [None] * len(flights) if output is None else _dated_outputs(Path(output), flights)
+    outputs = [None] * len(flights) if output is None else _dated_outputs(locate(output), flights)
     # Every flight is checked before the first is mapped.
     jobs = [_job(trained, [flight], given) for flight in flights]
     return [deliver(job, path, running, files) for job, path in zip(jobs, outputs, strict=True)]
@@ -121,7 +121,7 @@ def _job(model: Model, parts: Sequence[Cube], given: SourceOptions) -> _Predict:
     )
 
 
-def _dated_outputs(output: Path, flights: Sequence[Cube]) -> list[Path]:
+def _dated_outputs(output: Location, flights: Sequence[Cube]) -> list[Location]:
     """`maps` gives maps/DATE-FLIGHT.tif, and `maps/cu.zarr` gives maps/cu-DATE-FLIGHT.zarr."""
     named = output.suffix.lower() in MAP_SUFFIXES
     paths = []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from soilcube.bands import Bands
 from soilcube.provenance import file_digest
 from soilcube.tiles.grid import Grid, Window
+from soilcube.tiles.paths import Location
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Cube(ABC):
     grid: Grid
     bands: Bands
     encoding: Encoding
-    files: tuple[Path, ...] = ()
+    files: tuple[Location, ...] = ()
     """Every file or store that the values and metadata come from."""
     assumed: tuple[str, ...] = ()
     """A sentence for each thing that the source left unsaid, or said wrongly."""
