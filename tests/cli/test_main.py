@@ -2,6 +2,7 @@ import errno
 import inspect
 import subprocess
 import sys
+from operator import attrgetter
 
 import pytest
 
@@ -9,14 +10,24 @@ import soilcube
 from soilcube.cli.commands import app
 from soilcube.engine.cube_jobs import CubeOptions
 from soilcube.engine.cubes import SourceOptions
+from soilcube.engine.stations.reading import ReadingOptions
 from tests.flights import command
 
-COMMANDS = {entry.callback.__name__: entry.callback for entry in app.registered_commands}
+COMMANDS = {
+    prefix + entry.callback.__name__: entry.callback
+    for prefix, group in [
+        ("", app),
+        *((f"{g.name}.", g.typer_instance) for g in app.registered_groups),
+    ]
+    for entry in group.registered_commands
+}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_a_parameter_of_the_function(name):
-    accepted = set(inspect.signature(getattr(soilcube, name)).parameters)
+    accepted = set(inspect.signature(attrgetter(name)(soilcube)).parameters)
+    if "reading" in accepted:
+        accepted |= set(ReadingOptions.__annotations__)
     if "given" in accepted:
         accepted |= set(CubeOptions.__annotations__)
     if "source_options" in accepted:
@@ -30,7 +41,7 @@ def test_help_imports_no_heavy_library():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "numba", "pandas", "dask"}
-    assert all(name in done.stdout for name in COMMANDS)
+    assert all(name.split(".")[0] in done.stdout for name in COMMANDS)
 
 
 def test_a_mistake_is_one_line_and_status_two(tmp_path):

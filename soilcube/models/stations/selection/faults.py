@@ -1,0 +1,152 @@
+"""The readings that a fault of the instrument explains better than the soil does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from soilcube.models.stations.selection.rules import JUMP_WINDOW, Rules
+from soilcube.network import DAY, Network
+
+Mask = NDArray[np.bool_]
+Values = NDArray[np.float64]
+
+_STUDY_COUNTS = 4095
+# Uncalibrated counts are spread over the moisture that a field passes through in a year.
+_FIELD_RANGE = (0.1, 0.4)
+_SPIKE_SHARE = 0.5
+_WITNESS_SHARE, _WITNESS_RISE = 1 / 3, 0.2
+_STUCK_SPAN, _STUCK_RATIO = 2 * DAY, 20
+_LOW_BATTERY, _SAGGING_BATTERY = 0.9, 0.95
+
+
+def runs(mask: Mask) -> list[tuple[int, int]]:
+    """The start and stop of each run of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+class Inspection:
+    """The checks of one network. Each looks at moisture as a fraction, whatever its unit."""
+
+    def __init__(self, network: Network, rules: Rules) -> None:
+        self.network, self.rules = network, rules
+        self._window = max(1, JUMP_WINDOW // network.step)
+        self._day = max(1, DAY // network.step)
+
+    def fraction(self, station: str, probe: str) -> Values:
+        return self._as_fraction(self.network.stations[station][probe].to_numpy())
+
+    @cached_property
+    def _as_fraction(self) -> Callable[[Values], Values]:
+        if self.network.unit != "counts":
+            whole = 100 if self.network.unit == "percent" else 1
+            return lambda values: values / whole
+        if self.rules.study:
+            return lambda values: 1 - values / _STUDY_COUNTS
+        records = [frame["moisture"].dropna() for frame in self.network.stations.values()]
+        ends = np.median([record.quantile([0.02, 0.98]) for record in records], axis=0)
+        # Soil wets quickly and dries slowly, which shows the way that counts run.
+        leaning = sum(np.sign((record.diff(self._window) ** 3).sum()) for record in records)
+        dry, wet = ends if leaning >= 0 else ends[::-1]
+        slope = (_FIELD_RANGE[1] - _FIELD_RANGE[0]) / (wet - dry or 1)
+        return lambda values: _FIELD_RANGE[0] + slope * (values - dry)
+
+    def faults(self, station: str, probe: str) -> dict[str, Mask]:
+        """For each rule, the readings that break it. Later rules do not see those of earlier."""
+        values = self.fraction(station, probe)
+        if self.rules.study:
+            return {"jump": np.fmax(*self._rise_and_fall(values)) > self.rules.jump}
+        checks: dict[str, Callable[[Values], Mask]] = {
+            "range": lambda left: self._out_of_range(left, station, probe),
+            "battery": lambda left: self._sagging(station) & ~np.isnan(left),
+            "spike": self._spikes,
+            "stuck": self._stuck,
+            "jump": lambda left: self._jumps(left, station),
+        }
+        found = {}
+        for rule, check in checks.items():
+            found[rule] = check(values)
+            values = np.where(found[rule], np.nan, values)
+        return found
+
+    def _out_of_range(self, values: Values, station: str, probe: str) -> Mask:
+        impossible = self.network.stations[station][probe].to_numpy() <= 0
+        return np.asarray(impossible | ((values > 1) & (self.network.unit != "counts")))
+
+    def _sagging(self, station: str) -> Mask:
+        """A spell of low voltage, from where the voltage began to sink."""
+        found = np.zeros(len(self.network.stations[station]), np.bool_)
+        if station not in self.network.battery:
+            return found
+        # The median ignores the dip of one transmission.
+        voltage = self.network.battery[station].to_numpy()
+        rows = np.flatnonzero(voltage > 0)
+        steady = np.median([voltage[np.roll(rows, by)] for by in (-1, 0, 1)], axis=0)
+        if self.rules.min_battery is not None:
+            found[rows] = steady < self.rules.min_battery
+        elif rows.size and not 30 < (usual := np.median(steady)) <= 100:  # Else it is a percentage.
+            for start, stop in runs(steady < _SAGGING_BATTERY * usual):
+                if steady[start:stop].min() < _LOW_BATTERY * usual:
+                    found[rows[start] : rows[stop - 1] + 1] = True
+        return found
+
+    def _spikes(self, values: Values) -> Mask:
+        found = np.zeros(len(values), np.bool_)
+        if self.network.step <= JUMP_WINDOW:  # Over a longer step, soil can wet and drain again.
+            rows = np.flatnonzero(~np.isnan(values))
+            before, own, after = values[rows[:-2]], values[rows[1:-1]], values[rows[2:]]
+            size = np.minimum(np.abs(own - before), np.abs(own - after))
+            returns = np.abs(after - before) < size / 2
+            found[rows[1:-1]] = returns & (size > _SPIKE_SHARE * self.rules.jump)
+        return found
+
+    def _stuck(self, values: Values) -> Mask:
+        """A coarse probe often repeats itself, so a run is judged against the probe's others."""
+        found = np.zeros(len(values), np.bool_)
+        rows = np.flatnonzero(~np.isnan(values))
+        lengths = np.diff(np.flatnonzero(np.diff(values[rows], prepend=np.nan, append=np.nan)))
+        if lengths.size:
+            usual = np.quantile(lengths, 0.95, method="lower") if lengths.size > 1 else 1
+            longest = max(_STUCK_SPAN / self.network.step, _STUCK_RATIO * usual)
+            found[rows] = np.repeat(lengths > longest, lengths)
+        return found
+
+    def _rise_and_fall(self, values: Values) -> tuple[Values, Values]:
+        recent = pd.Series(values).rolling(self._window + 1, min_periods=1)
+        return values - recent.min().to_numpy(), recent.max().to_numpy() - values
+
+    def _jumps(self, values: Values, station: str) -> Mask:
+        rise, fall = self._rise_and_fall(values)
+        rises, falls = rise > self.rules.jump, fall > self.rules.jump
+        if not (rises.any() or falls.any()):
+            return rises
+        # Wet soil may drain quickly, but not to below where it was.
+        floor = pd.Series(values).rolling(2 * self._day + 1, min_periods=1).min().shift()
+        drained = values > floor.to_numpy() + _WITNESS_RISE * self.rules.jump
+        watered = self._may_be_watered(station)
+        return np.asarray((rises & ~watered) | (falls & ~(watered & drained)))
+
+    def _may_be_watered(self, station: str) -> Mask:
+        """Within a day of rain, or of a hole in the rain record; or when others rise too."""
+        frame = self.network.stations[station]
+        if self.rules.irrigated or "rain" not in frame:
+            return np.ones(len(frame), np.bool_)
+        # A daily gauge may book rain to the next day, so the window looks both ways.
+        rain = (frame["rain"] != 0).rolling(2 * self._day + 1, center=True, min_periods=1).max()
+        others = self._rising.drop(columns=station).reindex(frame.index).mean(axis=1)
+        return np.asarray((rain > 0) | (others >= _WITNESS_SHARE))
+
+    @cached_property
+    def _rising(self) -> pd.DataFrame:
+        """1 where a station is rising, 0 where it is not, and NaN where it has no reading."""
+        rises = {
+            name: pd.Series(self._rise_and_fall(self.fraction(name, "moisture"))[0], frame.index)
+            for name, frame in self.network.stations.items()
+        }
+        table = pd.DataFrame(rises)
+        return (table > _WITNESS_RISE * self.rules.jump).astype(float).where(table.notna())
