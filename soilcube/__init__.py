@@ -11,12 +11,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Model": "models.model",
+    "Preprocessor": "models.estimators",
+    "SpectralRegressor": "models.estimators",
+    "VissaSelector": "models.estimators",
     "bench": "engine.bench",
     "compare": "engine.compare",
+    "covariates": "engine.covariates",
     "demo": "engine.demo",
     "extract": "engine.extract",
     "info": "engine.info",
     "ingest": "engine.ingest",
+    "interpolate": "engine.interpolate",
     "load_model": "models.storage",
     "predict": "engine.predict",
     "publish": "engine.publish",
@@ -30,11 +35,13 @@ _HOMES = {
 if TYPE_CHECKING:
     from soilcube.engine.bench import bench as bench
     from soilcube.engine.compare import compare as compare
+    from soilcube.engine.covariates import covariates as covariates
     from soilcube.engine.demo import demo as demo
     from soilcube.engine.extract import extract as extract
     from soilcube.engine.info import info as info
     from soilcube.engine.ingest import ingest as ingest
     from soilcube.engine.ingest import transform as transform
+    from soilcube.engine.interpolate import interpolate as interpolate
     from soilcube.engine.predict import predict as predict
     from soilcube.engine.publish import publish as publish
     from soilcube.engine.run import run as run
@@ -42,6 +49,9 @@ if TYPE_CHECKING:
     from soilcube.engine.train import train as train
     from soilcube.engine.water import water as water
     from soilcube.errors import InputError as InputError
+    from soilcube.models.estimators import Preprocessor as Preprocessor
+    from soilcube.models.estimators import SpectralRegressor as SpectralRegressor
+    from soilcube.models.estimators import VissaSelector as VissaSelector
     from soilcube.models.model import Model as Model
     from soilcube.models.storage import load_model as load_model
 else:
