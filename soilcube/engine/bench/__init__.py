@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from soilcube.catalogs.figures import figure_record, save_figure, throughput_figure
 from soilcube.engine import options
-from soilcube.engine.bench import mapping, searching
+from soilcube.engine.bench import kernel_model, mapping, searching, selection
 from soilcube.engine.bench.timing import hardware
 from soilcube.engine.outputs import PathLike, already_made, output_path
 from soilcube.engine.progress import progress
@@ -21,6 +21,9 @@ BENCHMARKS = {
     "search": searching.cases,
     "filters": mapping.filter_cases,
     "trees": mapping.tree_cases,
+    "kernel": kernel_model.kernel_cases,
+    "vissa": selection.vissa_cases,
+    "tuning": selection.tuning_cases,
 }
 # Every run has one fingerprint, so that a new one takes the place of the last.
 _RECORD = Record("benchmark", "bench", [], {})
