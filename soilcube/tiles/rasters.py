@@ -63,6 +63,7 @@ class Raster(ABC):
             out[:, *inside.relative_to(window).slices] = self._read_inside(inside)
         return out
 
+    @np.errstate(invalid="ignore")
     def read_on(self, grid: Grid, window: Window, strict: bool = False) -> NDArray[np.float32]:
         """A window of any grid, as (layer, row, column). No value depends on the window.
 
@@ -90,6 +91,7 @@ class Raster(ABC):
                 layer[block.slices] = means
         return out
 
+    @np.errstate(invalid="ignore")
     def at(self, x: ArrayLike, y: ArrayLike, crs: str | None) -> NDArray[np.float32]:
         """The pixels that hold the points, as (layer, point)."""
         own, plane = in_known_crs(self.grid, Grid(1, 1, Affine.identity(), crs))
@@ -117,8 +119,7 @@ class Raster(ABC):
     def _around(self, columns: Floats, rows: Floats) -> Window | None:
         """The pixels that hold these points, with a margin of one."""
         height, width = self.grid.whole[2:]
-        top, bottom = (int(np.clip(end, 0, height)) for end in (rows.min(), rows.max() + 1))
-        left, right = (int(np.clip(end, 0, width)) for end in (columns.min(), columns.max() + 1))
+        (top, bottom), (left, right) = _span(rows, height), _span(columns, width)
         if bottom <= top or right <= left:
             return None
         return Window(top - 1, left - 1, bottom - top + 2, right - left + 2)
@@ -127,6 +128,12 @@ class Raster(ABC):
 def in_known_crs(one: Grid, other: Grid) -> tuple[Grid, Grid]:
     """Both grids, where one that has no CRS takes the other's."""
     return replace(one, crs=one.crs or other.crs), replace(other, crs=other.crs or one.crs)
+
+
+def _span(places: Floats, size: int) -> list[int]:
+    """NaN, which is a point that the CRS cannot hold, takes no part."""
+    ends = np.fmin.reduce(places, axis=None), np.fmax.reduce(places, axis=None) + 1
+    return [int(end) for end in np.clip(np.nan_to_num(ends), 0, size)]
 
 
 def _points_on_a_side(target: Grid, source: Grid) -> int:
