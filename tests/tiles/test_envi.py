@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from pyproj import CRS
 
 from soilcube.errors import InputError
-from soilcube.tiles import envi_binary
+from soilcube.tiles import envi, envi_binary
 from soilcube.tiles.band_metadata import Overrides
 from soilcube.tiles.grid import Window
 from tests.rasters import (
