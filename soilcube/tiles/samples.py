@@ -79,6 +79,20 @@ def read_samples(source: Path | pd.DataFrame, crs: str | None, raster_crs: str |
     return Samples(name, frame, geometry, (*assumed, *filter(None, [reason])))
 
 
+def own_crs(source: Path | pd.DataFrame, crs: str | None) -> str:
+    """The WKT of the CRS that samples are in, where there is no raster to take one from."""
+    given = _parse_crs(crs)
+    name, frame, _ = load_samples(source)
+    positions = _split(frame, name, prefer_plane=_is_projected(given))[1]
+    own = positions.crs or given or (WGS84 if positions.in_degrees else None)
+    if own is None:
+        raise InputError(
+            f"{name} does not say which CRS {positions.what} are in. Give --crs, as in "
+            "--crs EPSG:32633, or a raster to take it from."
+        )
+    return str(own.to_wkt())
+
+
 def planar_positions(frame: pd.DataFrame, source: str) -> NDArray[np.float64] | None:
     """(row, 2) positions on a plane, NaN where a row has none; None if no row has one.
 

@@ -1,0 +1,180 @@
+"""From samples to a surface: the methods compared, one chosen, and fitted to every sample."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from soilcube.engine.interpolate.ground import Canvas, has_soft_map
+from soilcube.engine.interpolate.plane import Floats
+from soilcube.engine.interpolate.points import Points
+from soilcube.engine.interpolate.settings import Settings
+from soilcube.engine.runner import Runner
+from soilcube.errors import InputError
+from soilcube.models.spatial.comparison import compare
+from soilcube.models.spatial.field import MOST_HISTOGRAM_NEIGHBOURS, SoftPoints, gauss_block
+from soilcube.models.spatial.interpolators import METHODS, Interpolator, Setup
+from soilcube.models.spatial.likelihoods import FEWEST_SAMPLES
+from soilcube.models.spatial.sites import Sites
+from soilcube.models.spatial.surface import Surface
+from soilcube.models.validation.applicability import Applicability
+from soilcube.models.validation.folds import Scheme, deal, grouped, shuffled, spatial
+from soilcube.tiles.columns import cell_texts, find_column
+
+_log = logging.getLogger(__name__)
+_FOLDS = 10
+_MAP_PIXELS_FOR_A_PRIOR = 2000
+_SOFT_NEIGHBOURS = {"histograms": 4, "gaussians": 16}
+_SUSPICIOUSLY_CLOSE = 0.6
+
+
+def fit_surface(
+    table: Points,
+    samples: Sites,
+    observed: Floats,
+    soft: SoftPoints | None,
+    canvas: Canvas | None,
+    settings: Settings,
+    runner: Runner,
+) -> tuple[str, Surface, dict[str, Any] | None]:
+    """The method that is used, its surface, and the scores of cross-validation if there was one."""
+    setup, reading = _setup(samples, soft, canvas, settings, runner), settings.reading
+    methods, values = _methods(samples, setup, settings), reading.forward(observed)
+    scheme = _scheme(table, settings)
+    if scheme:
+        _check_soft_maps(samples, values)
+        compared = compare(
+            methods, samples, observed, setup, reading, scheme, runner.showing("validate")
+        )
+        method, stretch, summary = compared.method, compared.stretch, compared.summary
+    else:
+        # Soft data that the user gave is not left out on no evidence.
+        method = "bme" if "bme" in methods and (soft or len(samples.soft_maps)) else methods[0]
+        stretch, summary = 1.0, None
+    fitted = METHODS[method](samples, values, setup)
+    _log.info("Method: %s. Variogram: %s.", method, fitted.variogram)
+    if fitted.variogram.partial_sill < 0.05 * fitted.variogram.sill:
+        _log.warning("The variogram is nearly all nugget: the samples show no pattern in space.")
+    block = None if settings.block is None else gauss_block(settings.block)
+    reach = _reach(fitted, samples, soft if method == "bme" else None)
+    return (
+        method,
+        Surface(fitted, reading, stretch, reach, _covariate_area(fitted, samples), block),
+        summary,
+    )
+
+
+def _setup(
+    samples: Sites,
+    soft: SoftPoints | None,
+    canvas: Canvas | None,
+    settings: Settings,
+    runner: Runner,
+) -> Setup:
+    study = pixels = None
+    if settings.is_study:
+        if canvas is None or not len(samples.covariates) or soft:
+            raise InputError(
+                "--preset study makes its own soft data. Give --covariates, and no --soft table."
+            )
+        study = canvas.fuzzy_classes(settings.soft_reading, runner)
+        shares = ", ".join(f"{weight:.2f}" for weight in study.components.weights)
+        _log.info("Components weigh %s, and give %d soft points.", shares, study.places.shape[1])
+    if canvas and len(samples.soft_maps) and len(samples) < FEWEST_SAMPLES:
+        pixels = canvas.lattice(_MAP_PIXELS_FOR_A_PRIOR, has_soft_map, runner)
+    kind = "gaussians" if soft and soft.edges is None else "histograms"
+    near = settings.soft_neighbours or _SOFT_NEIGHBOURS[kind]
+    if kind == "histograms" and near > MOST_HISTOGRAM_NEIGHBOURS:
+        raise InputError(
+            f"--soft-neighbours is {near}. Intervals and histograms are integrated over, so give "
+            f"at most {MOST_HISTOGRAM_NEIGHBOURS}."
+        )
+    neighbours, linear = settings.neighbours_among(len(samples)), settings.trend is not None
+    return Setup(
+        settings.wanted, neighbours, settings.mean, linear, soft, near, pixels, study, settings.seed
+    )
+
+
+def _methods(samples: Sites, setup: Setup, settings: Settings) -> list[str]:
+    has_soft, has_covariates = (
+        bool(setup.soft or len(samples.soft_maps)),
+        bool(len(samples.covariates)),
+    )
+    if not len(samples) and not (has_soft and settings.method in ("auto", "bme")):
+        raise InputError("No sample has both a position and a value. Check --target and --where.")
+    if has_soft and settings.method not in ("auto", "bme"):
+        raise InputError(
+            f"--method {settings.method} takes no soft data. Use bme or auto with --soft."
+        )
+    if (
+        settings.is_study
+        or settings.method == "bme"
+        or (has_soft and len(samples) < FEWEST_SAMPLES)
+    ):
+        methods = ["bme"]
+    elif settings.method != "auto":
+        methods = [settings.method]
+    else:
+        methods = [
+            "kriging",
+            *["regression-kriging"] * has_covariates,
+            *["bme"] * (has_soft or has_covariates),
+        ]
+    if settings.block is not None or (setup.linear_trend and methods == ["bme"]):
+        if methods == ["bme"]:
+            raise InputError("--block and --trend apply to kriging. Leave them out for BME.")
+        return [method for method in methods if method != "bme"]
+    return methods
+
+
+def _scheme(table: Points, settings: Settings) -> Scheme | None:
+    count = len(table.frame)
+    if settings.cv == "none" or count < FEWEST_SAMPLES:
+        why = "--cv is none" if settings.cv == "none" else f"there are only {count} samples"
+        _log.warning("Validation is skipped, since %s. The interval is the model's own.", why)
+        return None
+    if settings.group:
+        column = find_column(table.frame, settings.group, table.name)
+        scheme = grouped(
+            f"group:{column}", cell_texts(table.frame[column]), settings.folds, settings.seed
+        )
+        if scheme.count < 2:
+            raise InputError(
+                f"--group {column} has one value in {table.name}. Name another column."
+            )
+        return scheme
+    if settings.cv == "spatial":
+        return spatial(table.places.T, settings.folds or _FOLDS, settings.seed)
+    return shuffled(count, settings.folds or _FOLDS, settings.seed)
+
+
+def _check_soft_maps(samples: Sites, values: Floats) -> None:
+    for number, (mean, variance) in enumerate(samples.soft_maps, 1):
+        scores = ((values - mean) ** 2 / variance)[np.isfinite(mean) & (variance > 0)]
+        if len(scores) >= FEWEST_SAMPLES and np.sqrt(scores.mean()) < _SUSPICIOUSLY_CLOSE:
+            _log.warning(
+                "Soft map %d is much closer to these samples than its interval says, as if it "
+                "was trained on them. If so, the scores of bme flatter it: use --test.",
+                number,
+            )
+
+
+def _reach(fitted: Interpolator, samples: Sites, soft: SoftPoints | None) -> float:
+    """The longest usual distance from a datum to its nearest. Validation tries none longer."""
+    places = fitted.variogram.scaled(
+        np.hstack([samples.places, *([soft.places] if soft else [])])
+    ).T
+    if len(places) < 2:
+        return 0.0
+    lower, upper = np.quantile(KDTree(places).query(places, 2)[0][:, 1], [0.25, 0.75])
+    return float(upper + 1.5 * (upper - lower))
+
+
+def _covariate_area(fitted: Interpolator, samples: Sites) -> Applicability | None:
+    if fitted.importance is None:
+        return None
+    known = samples.covariates[:, np.isfinite(samples.covariates).all(axis=0)]
+    return Applicability.fit(known, fitted.importance, deal(np.arange(known.shape[1]), _FOLDS, 0))

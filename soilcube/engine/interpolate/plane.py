@@ -1,0 +1,80 @@
+"""The plane that distances are measured on, and the grid that a map is made on."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from pyproj import CRS, Transformer
+
+from soilcube.errors import InputError
+from soilcube.tiles.grid import Grid, Window
+from soilcube.tiles.placement import move, outline
+
+Floats = NDArray[np.float64]
+MOST_PIXELS = 4_000_000_000
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A projected CRS. Places on it are (2, n), in metres whatever its own unit is."""
+
+    crs: str | None
+    metres: float = 1.0
+
+    @classmethod
+    def near(cls, crs: str | None, x: float, y: float) -> Plane:
+        """`crs` itself if it is projected; otherwise the UTM zone of a point in it."""
+        if crs is None:
+            return cls(None)
+        own = CRS(crs)
+        if not own.is_geographic:
+            return cls(crs, own.axis_info[0].unit_conversion_factor)
+        longitude, latitude = Transformer.from_crs(own, "EPSG:4326", always_xy=True).transform(x, y)
+        zone = int((longitude + 180) // 6) % 60 + 1
+        return cls(CRS.from_epsg((32600 if latitude >= 0 else 32700) + zone).to_wkt())
+
+    @property
+    def axes(self) -> Grid:
+        """A grid whose pixel coordinates are places."""
+        return Grid(1, 1, Affine.scale(1 / self.metres), self.crs)
+
+    def places(self, geometry: NDArray[np.object_], crs: str | None) -> Floats:
+        """The middles of shapes in `crs`, with NaN for a missing one."""
+        middles = shapely.centroid(geometry)
+        own = Grid(1, 1, Affine.identity(), crs)
+        return np.array(move(shapely.get_x(middles), shapely.get_y(middles), own, self.axes))
+
+    def shape(self, shape: shapely.Geometry, crs: str | None) -> shapely.Geometry:
+        """A shape in `crs`, in the plane's own CRS and unit."""
+        old, new = (Grid(1, 1, Affine.identity(), each) for each in (crs, self.crs))
+        dense = shape if crs == self.crs else shape.segmentize(shape.length / 400)
+        return shapely.transform(
+            dense, lambda xy: np.column_stack(move(xy[:, 0], xy[:, 1], old, new))
+        )
+
+    def pixels(self, grid: Grid, window: Window) -> Floats:
+        """The centres of a window's pixels, row by row."""
+        return np.array(move(*window.centres(), grid, self.axes)).reshape(2, -1)
+
+    def extent(self, grid: Grid) -> Floats:
+        return np.asarray(shapely.get_coordinates(outline(grid, self.axes)).T)
+
+    def grid(self, places: Floats, resolution: float) -> Grid:
+        """The north-up grid, on multiples of `resolution` metres, that holds some places."""
+        if not 0 < resolution < math.inf:
+            raise InputError(f"--resolution is {resolution:g}. Give a pixel's side in metres.")
+        cells = (places / resolution).round(6)
+        (west, south), (east, north) = np.floor(cells.min(axis=1)), np.ceil(cells.max(axis=1))
+        width, height = int(east - west) or 1, int(north - south) or 1
+        if width * height > MOST_PIXELS:
+            raise InputError(
+                f"--resolution {resolution:g} makes a map of {width:,} by {height:,} pixels, and "
+                f"the limit is {MOST_PIXELS:,}. It is in metres, even for samples in degrees."
+            )
+        side = resolution / self.metres
+        return Grid(height, width, Affine(side, 0, west * side, 0, -side, north * side), self.crs)

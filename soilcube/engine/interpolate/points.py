@@ -1,0 +1,240 @@
+"""Tables of hard and soft data, as places and values."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from soilcube.engine.interpolate.plane import Floats, Plane
+from soilcube.engine.tables import Table, frame_digest
+from soilcube.errors import InputError, listing
+from soilcube.models.spatial.field import NINETY, SoftPoints
+from soilcube.provenance import digest_of
+from soilcube.tiles.columns import cell_texts, describe_columns, find_column, numeric_column
+from soilcube.tiles.dates import date_column
+from soilcube.tiles.samples import own_crs, read_samples
+
+_log = logging.getLogger(__name__)
+# Positions are typed to the millimetre at best.
+_SAME_PLACE_METRES = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """A table's rows and their places. The frame's index is each row's place in the file."""
+
+    name: str
+    frame: pd.DataFrame
+    places: Floats
+
+    def only(self, rows: NDArray[np.bool_]) -> Points:
+        return replace(self, frame=self.frame[rows], places=self.places[:, rows])
+
+    def identity(self) -> dict[str, str]:
+        return {
+            "name": self.name,
+            "digest": digest_of([frame_digest(self.frame), self.places.tobytes().hex()]),
+        }
+
+    def column(self, *names: str) -> str | None:
+        """The first of some names that the table has, in any letter case."""
+        own = {name.strip().lower(): name for name in self.frame.columns}
+        return next(
+            (own[name.strip().lower()] for name in names if name.strip().lower() in own), None
+        )
+
+    def numbers(self, column: str) -> Floats:
+        return numeric_column(self.frame, find_column(self.frame, column, self.name), self.name)
+
+
+def _source(table: Table) -> Path | pd.DataFrame:
+    return Path(table).expanduser() if isinstance(table, str | os.PathLike) else table
+
+
+def plane_of(table: Table, crs: str | None) -> tuple[str, Plane]:
+    """A table's CRS, and the plane near its samples."""
+    own = own_crs(_source(table), crs)
+    middles = shapely.get_coordinates(
+        shapely.centroid(read_samples(_source(table), crs, own).geometry)
+    )
+    return own, Plane.near(own, *np.quantile(middles, 0.5, axis=0, method="lower"))
+
+
+def read_points(table: Table, crs: str | None, assumed_crs: str | None, plane: Plane) -> Points:
+    """Bare x and y are in `crs`, or else in `assumed_crs`."""
+    samples = read_samples(_source(table), crs, assumed_crs)
+    for sentence in samples.assumed:
+        _log.warning("%s", sentence)
+    return Points(samples.name, samples.frame, plane.places(samples.geometry, assumed_crs))
+
+
+def where(tables: Sequence[Points], conditions: Sequence[str]) -> list[Points]:
+    """Keep the rows with COL=VALUE, in each table that has the column."""
+    tables = list(tables)
+    for condition in conditions:
+        name, equals, value = (part.strip() for part in condition.partition("="))
+        if not equals:
+            raise InputError(f"--where is {condition!r}. Give COL=VALUE, as in date=2024-05-14.")
+        if not any(table.column(name) for table in tables):
+            find_column(tables[0].frame, name, tables[0].name)
+        for number, table in enumerate(tables):
+            if column := table.column(name):
+                cells = pd.Series(cell_texts(table.frame[column])).str.strip()
+                rows = _equal(cells, value)
+                if not rows.any():
+                    raise InputError(
+                        f"No row of {table.name} has {column} = {value}. "
+                        f"It has {listing(cells.unique())}."
+                    )
+                tables[number] = table.only(rows)
+    return tables
+
+
+def _equal(cells: pd.Series, value: str) -> NDArray[np.bool_]:
+    """Equal as text or as numbers; a date also takes in every time of its day."""
+    same = cells.str.casefold() == value.casefold()
+    same |= pd.to_numeric(cells, errors="coerce") == pd.to_numeric(value, errors="coerce")
+    if len(value) == len("YYYY-MM-DD") and value.count("-") == 2:
+        same |= cells.str.startswith((f"{value} ", f"{value}T"))
+    return np.asarray(same, np.bool_)
+
+
+def usable(table: Points, target: str) -> tuple[Points, Floats]:
+    """The rows that have a place and a value, and those values."""
+    values = table.numbers(target)
+    for lacking, what in ((~np.isfinite(values), target), (np.isnan(table.places[0]), "position")):
+        if lacking.any():
+            rows = listing(table.frame.index[lacking] + 1)
+            _log.warning(
+                "Left out %d rows of %s with no %s: %s.", lacking.sum(), table.name, what, rows
+            )
+    kept = np.isfinite(values + table.places[0])
+    return table.only(kept), values[kept]
+
+
+def merge_repeats(table: Points, values: Floats) -> tuple[Points, Floats]:
+    """One row for each position, with the mean of its values."""
+    which = _positions(table)
+    _refuse_dates(table, which)
+    first = ~pd.Series(which).duplicated().to_numpy()
+    if first.all():
+        return table, values
+    repeated = np.bincount(which)[which] > 1
+    _log.warning(
+        "%d rows of %s share %d positions, and are averaged there: rows %s.",
+        *(
+            repeated.sum(),
+            table.name,
+            (repeated & first).sum(),
+            listing(table.frame.index[repeated] + 1),
+        ),
+    )
+    return table.only(first), (np.bincount(which, values) / np.bincount(which))[which[first]]
+
+
+def _positions(table: Points) -> NDArray[np.intp]:
+    return np.unique((table.places / _SAME_PLACE_METRES).round(), axis=1, return_inverse=True)[
+        1
+    ].ravel()
+
+
+def _refuse_dates(table: Points, which: NDArray[np.intp]) -> None:
+    if len(which) and which.max() + 1 < len(which) and (dated := date_column(table.frame)):
+        days = pd.Series(dated[1]).groupby(which).nunique()
+        if days.max() > 1:
+            example = cell_texts(table.frame[dated[0]])[-1]
+            raise InputError(
+                f"{table.name} repeats positions on up to {days.max()} dates, and a map is of one. "
+                f"Choose it, as in --where '{dated[0]}={example}'."
+            )
+
+
+def soft_points(table: Points, log: bool) -> SoftPoints:
+    """From means and deviations, from a predicted table, from intervals, or from histograms."""
+    mean = table.column("mean", "prediction")
+    spread = table.column("sd", "std", "deviation", "variance")
+    bounds = table.column("lower"), table.column("upper")
+    lists = table.column("edges"), table.column("probabilities")
+    if mean and (spread or all(bounds)):
+        centre = table.numbers(mean)
+        if spread:
+            width = table.numbers(spread)
+            variance = width if spread.strip().lower() == "variance" else width * np.abs(width)
+        else:
+            width = (table.numbers("upper") - table.numbers("lower")) / (2 * NINETY)
+            variance = width * np.abs(width)
+        table, kept = _checked(table, centre + variance, (variance < 0) | (log & (centre <= 0)))
+        moments = to_log(centre[kept], variance[kept]) if log else (centre[kept], variance[kept])
+        return SoftPoints(table.places, *moments)
+    if all(bounds):
+        edges = np.column_stack([table.numbers("lower"), table.numbers("upper")])
+        shares = np.ones((len(edges), 1))
+    elif all(lists):
+        edges, shares = _histograms(table, str(lists[0]), str(lists[1]))
+    else:
+        raise InputError(
+            f"{table.name} holds no soft data. {describe_columns(table.frame)} Give it `lower` and "
+            "`upper`, or `mean` and `sd`, or `edges` and `probabilities`."
+        )
+    wrong = (np.diff(edges) < 0).any(axis=1) | (shares < 0).any(axis=1) | (shares.sum(axis=1) == 0)
+    table, kept = _checked(
+        table, edges.sum(axis=1) + shares.sum(axis=1), wrong | (log & (edges[:, 0] <= 0))
+    )
+    edges = np.log(edges[kept]) if log else edges[kept]
+    # An interval of no width is a value that is known, which a very narrow one stands for.
+    edges[:, 1:] = np.maximum(edges[:, 1:], edges[:, :1] + 1e-7 * (np.ptp(edges) or 1.0))
+    return SoftPoints.histograms(table.places, edges, shares[kept])
+
+
+def to_log(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of the logarithm of a lognormal variable."""
+    positive = np.where(mean > 0, mean, np.nan)
+    spread = np.log1p(variance / positive**2)
+    return np.log(positive) - spread / 2, spread
+
+
+def _checked(
+    table: Points, numbers: Floats, wrong: NDArray[np.bool_]
+) -> tuple[Points, NDArray[np.bool_]]:
+    kept = np.isfinite(numbers + table.places[0])
+    if (wrong & kept).any():
+        raise InputError(
+            f"Rows {listing(table.frame.index[wrong & kept] + 1)} of {table.name} cannot be soft "
+            "data. Bounds must rise, spreads and probabilities must not be negative, and with "
+            "--log-target, values must be above 0."
+        )
+    if not kept.any():
+        raise InputError(f"No row of {table.name} has both a position and soft data. Check it.")
+    table = table.only(kept)
+    _refuse_dates(table, _positions(table))
+    return table, kept
+
+
+def _histograms(table: Points, edges: str, shares: str) -> tuple[Floats, Floats]:
+    """Lists with spaces between their numbers. Shorter ones are filled out with empty bins."""
+    try:
+        ends, parts = (
+            [np.array(cell.split(), np.float64) for cell in cell_texts(table.frame[name])]
+            for name in (edges, shares)
+        )
+        bins = max(map(len, parts))
+        found = np.full((len(ends), 2 * bins + 1), np.nan)
+        for row, end, part in zip(found, ends, parts, strict=True):
+            if len(part) or len(end):
+                row[:] = np.r_[
+                    np.pad(end, (0, bins - len(part)), "edge"), np.pad(part, (0, bins - len(part)))
+                ]
+    except ValueError as error:
+        raise InputError(
+            f"{table.name} has a histogram that cannot be read ({error}). Give `{edges}` one "
+            f"number more than `{shares}`, with spaces between them."
+        ) from error
+    return found[:, : bins + 1], found[:, bins + 1 :]

@@ -1,0 +1,1 @@
+"""Models of a property over space: variograms, kriging and Bayesian maximum entropy."""
