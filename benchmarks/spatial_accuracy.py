@@ -1,4 +1,4 @@
-"""Held-out RMSE of each way to interpolate, on public data: `python benchmarks/spatial_accuracy.py`.
+"""Held-out RMSE of each way to interpolate: `python benchmarks/spatial_accuracy.py`.
 
 Folds are ten and shuffled. Cook farm is the mean over the 1st and 15th of each month.
 """
