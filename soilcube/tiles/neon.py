@@ -27,6 +27,14 @@ from soilcube.tiles.source_values import read_encoding
 
 _VALUES = "Reflectance/Reflectance_Data"
 _METADATA = ("Metadata/Spectral_Data", "Metadata/Coordinate_System")
+_SHARED_KEYS = (
+    "wavelength",
+    "fwhm",
+    "map info",
+    "coordinate system string",
+    "data ignore value",
+    "acquisition time",
+)
 _ENVI_KEYS = {"scale factor": "reflectance scale factor"}
 _WINDOW_KEYS = ("band window 1 nanometers", "band window 2 nanometers")
 _USUAL_WINDOWS = ((1340.0, 1445.0), (1790.0, 1955.0))
@@ -139,7 +147,8 @@ def _reflectance(file: h5py.File, name: str) -> h5py.Dataset:
 
 def _header(values: h5py.Dataset, name: str, assumed: list[str]) -> Header:
     """The file's metadata as ENVI's fields. The nearest to the values outranks the rest."""
-    group, stated = values.parent, {}
+    group = values.parent
+    stated: dict[str, Any] = {}
     for holder in (values.file, group.parent, group, values):
         stated |= dict(holder.attrs)
     for folder in filter(None, map(group.get, _METADATA)):
@@ -149,8 +158,7 @@ def _header(values: h5py.Dataset, name: str, assumed: list[str]) -> Header:
         fields["map info"] = f"{place[: found.start()]}{found[1]} rotation={found[2]}"
         if re.search("[1-9]", found[2]):
             assumed.append(f"The {found[2]} that ends Map_Info is taken as degrees of rotation.")
-    wanted = ("wavelength", "fwhm", "map info", "coordinate system string", "epsg code")
-    wanted += ("data ignore value", "acquisition time", *_ENVI_KEYS.values(), *_WINDOW_KEYS)
+    wanted = (*_SHARED_KEYS, *_ENVI_KEYS.values(), *_WINDOW_KEYS, "epsg code")
     kept = {key: fields.get(key, "") for key in wanted} | {"wavelength units": "nm"}
     return Header(name, kept.items())
 

@@ -132,24 +132,24 @@ class RemotePath:
 
     def write_bytes(self, data: bytes) -> None:
         """Readers see the old object or the new one, never a part."""
-        self._ask("pipe_file", value=data)
+        self._ask("pipe_file", data)
 
     def create(self, data: bytes) -> bool:
         """Write the object unless it exists, in one step. Returns whether it was written."""
         try:
             for attempt in range(_CREATE_ATTEMPTS - 1):
                 with suppress(_ContendedError):
-                    self._ask("pipe_file", value=data, mode="create")
+                    self._ask("pipe_file", data, mode="create")
                     return True
                 time.sleep(0.1 * 2**attempt)
-            self._ask("pipe_file", value=data, mode="create")
+            self._ask("pipe_file", data, mode="create")
         except FileExistsError:
             return False
         return True
 
     def upload(self, file: Path) -> None:
         """As `write_bytes`, from a file of any size."""
-        self._ask("put_file", str(file))
+        self._ask("put_file", before=(str(file),))
 
     def unlink(self, missing_ok: Literal[True]) -> None:
         with suppress(FileNotFoundError):
@@ -161,12 +161,12 @@ class RemotePath:
         except FileNotFoundError:
             return None
 
-    def _ask(self, method: str, *before: str, **options: Any) -> Any:
+    def _ask(self, method: str, *after: bytes, before: tuple[str, ...] = (), **options: Any) -> Any:
         filesystem = filesystem_class(self.protocol)
         try:
             # Each process makes its own client. Other runs write too, so no listing is kept.
             request = getattr(filesystem(use_listings_cache=False), method)
-            return request(*before, str(self), **options)
+            return request(*before, str(self), *after, **options)
         except Exception as error:
             failure = _explained(error, self, method)
         # Raised out here, it is not chained to the server's reply, which may quote a credential.
@@ -174,7 +174,7 @@ class RemotePath:
 
 
 def filesystem_class(protocol: str) -> Any:
-    import fsspec
+    import fsspec  # type: ignore[import-untyped]
 
     try:
         return fsspec.get_filesystem_class(protocol)

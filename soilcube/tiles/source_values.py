@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from soilcube.errors import InputError
 from soilcube.tiles.band_metadata import Overrides, per_band
@@ -39,9 +39,10 @@ def is_nodata(stored: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:
 
 
 def to_physical(
-    stored: NDArray[Any], scale: float, offset: float, nodata: float | None
+    stored: NDArray[Any], scale: ArrayLike, offset: ArrayLike, nodata: float | None
 ) -> NDArray[np.float64]:
-    return np.where(is_nodata(stored, nodata), np.nan, stored).astype(np.float64) * scale + offset
+    values = np.where(is_nodata(stored, nodata), np.nan, stored).astype(np.float64)
+    return values * np.asarray(scale, np.float64) + np.asarray(offset, np.float64)
 
 
 def with_room_for_nodata(encoding: Encoding) -> Encoding:
