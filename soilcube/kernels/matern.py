@@ -19,7 +19,8 @@ class Expansion(NamedTuple):
     rows: NDArray[np.float32]
     """With `squares`, these make a centred pixel's squared distance, less its own square."""
     squares: NDArray[np.float32]
-    weights: NDArray[np.float32]
+    weights: NDArray[np.float64]
+    """Large, and they cancel: rounded to float32, they would shift every prediction."""
 
 
 def lay_out(
@@ -29,11 +30,12 @@ def lay_out(
     weights: NDArray[np.float64],
 ) -> Expansion:
     """`samples` are (sample, feature), already centred and scaled."""
-    each = (-2 * samples * scale, (samples**2).sum(axis=1), weights)
     return Expansion(
         centre.astype(np.float32),
         scale.astype(np.float32),
-        *(whole_rows(array.astype(np.float32)) for array in each),
+        whole_rows((-2 * samples * scale).astype(np.float32)),
+        whole_rows((samples**2).sum(axis=1).astype(np.float32)),
+        whole_rows(weights),
     )
 
 
@@ -60,8 +62,8 @@ def _sum(
         for sample in range(len(model.weights)):
             distance = min(load(distances, sample * LANES, LANES), 80.0)
             decay = exp_less_one(0.0 - distance)
-            term = fused(distance, decay + 1.0, decay) * model.weights[sample]
-            sums += convert(term, np.float64)
+            term = convert(fused(distance, decay + 1.0, decay), np.float64)
+            sums = fused(term, model.weights[sample], sums)
         store(out, start, sums)
 
 

@@ -78,7 +78,9 @@ class Rows:
         else:
             directions = randomized_svd(self.values, _PCA_DIMENSIONS, random_state=0)[2]
         spread = np.linalg.norm(self.values @ directions.T, axis=0)
-        return np.asarray(directions / np.sqrt(np.where(spread > 0, spread, np.inf))[:, None])
+        # Past the rows' rank a spread is only rounding, and would put every new row far away.
+        sound = spread > 1e-6 * spread.max()
+        return np.asarray(directions / np.sqrt(np.where(sound, spread, np.inf))[:, None])
 
 
 @dataclass(frozen=True)

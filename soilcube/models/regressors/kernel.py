@@ -39,7 +39,7 @@ class KernelRidge(Regressor):
         if count := len(self.projection):
             matrix = (self.projection * self.scale).astype(np.float32)
             features = affine(features, self.centre.astype(np.float32), matrix, np.zeros(count))
-        level = self.intercept + self._expansion.weights.sum(dtype=np.float64)
+        level = self.intercept + self.weights.sum()
         return np.asarray(level + sum_kernels(self._expansion, features))
 
     def check(self, features: int) -> None:
