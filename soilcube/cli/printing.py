@@ -20,13 +20,11 @@ _LEADERS = 8
 
 def accuracy(model: Model) -> None:
     found = model.validation
+    if model.verdict:
+        print(model.verdict)
     if found["scheme"] == "none":
         print(f"Validation was skipped (--cv none): {model.target} has no scores and no interval.")
     else:
-        if found["rmse"] >= found["baseline_rmse"] or (found["r2"] or 0) <= 0:
-            print(f"This model predicts {model.target} no better than its mean. Do not use it.")
-        elif (span := found["intervals_95"]["r2"]) and span[0] <= 0:
-            print(f"This model may predict {model.target} no better than its mean: see R² below.")
         units = f" in {model.units}" if model.units else ""
         print(f"Held-out accuracy for {model.target}{units}: {model.method}, {found['n']} samples")
         for each in filter(None, (found, found.get("beside"))):

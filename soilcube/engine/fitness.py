@@ -28,21 +28,41 @@ def check_fit(
             f"{model.source_preprocess} ones. `predict` does the model's own preprocessing, so "
             "give it spectra like those that `train` was given."
         )
-    sizes = np.abs(spectra[np.isfinite(spectra).any(axis=1)])
-    if not sizes.size:
+    level, expected = _level(spectra), _expected(model)
+    if scale is None and level and (needed := training_scale(model, spectra)):
+        raise InputError(
+            f"The model was trained with --scale {needed:g}, and {name} may need it too. "
+            "Pass --scale with the number that its stored values must be multiplied by to come "
+            f"near {expected:.3g}. It takes the place of any scale that the cube declares."
+        )
+    if (change := _change(level, expected)) < _SUSPICIOUS_CHANGE:
         return
-    found = np.median(np.nanquantile(sizes, 0.9, axis=1))
-    expected = np.median(model.levels[model.inputs])
-    if (
-        not found
-        or not expected
-        or (change := max(found / expected, expected / found)) < _SUSPICIOUS_CHANGE
-    ):
-        return
-    problem = f"Values in {name} are near {found:.3g}, but the model's were near {expected:.3g}."
+    problem = f"Values in {name} are near {level:.3g}, but the model's were near {expected:.3g}."
     if scale is None and change >= _CHANGE_OF_SCALE:
         raise InputError(
             f"{problem} Pass --scale with the number that stored values must be multiplied by "
             "to match, such as 0.01 for percent or 0.0001."
         )
     _log.warning("%s Check --scale.", problem)
+
+
+def training_scale(model: Model, spectra: NDArray[np.float64]) -> float | None:
+    """The model's `--scale`, unless these spectra are plainly in its units already."""
+    if model.scale in (None, 1):
+        return None
+    level, expected = _level(spectra), _expected(model)
+    scaled = _change(level * (model.scale or 1), expected)
+    return None if scaled >= max(_SUSPICIOUS_CHANGE, _change(level, expected)) else model.scale
+
+
+def _level(spectra: NDArray[np.float64]) -> float:
+    sizes = np.abs(spectra[np.isfinite(spectra).any(axis=1)])
+    return float(np.median(np.nanquantile(sizes, 0.9, axis=1))) if sizes.size else 0.0
+
+
+def _expected(model: Model) -> float:
+    return float(np.median(model.levels[model.inputs]))
+
+
+def _change(level: float, expected: float) -> float:
+    return max(level / expected, expected / level) if level and expected else 1.0

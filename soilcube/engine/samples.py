@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from soilcube.bands import Bands
 from soilcube.errors import InputError, listing
 from soilcube.kernels.decoding import Pixels, blank_pixels
-from soilcube.models.masks import Mask, Masking
+from soilcube.models.masks import Mask, Masking, choose_masks
 from soilcube.models.search.indices import Index
 from soilcube.tiles.columns import cell_texts, find_column, numeric_column
 from soilcube.tiles.spectra import Spectra
@@ -67,6 +67,24 @@ def complete_spectra(spectra: Spectra, rows: NDArray[np.intp]) -> tuple[Bands, N
             f"No band of {spectra.name} has a value in every row. Remove the gappy rows."
         )
     return bands.only_good(), np.ascontiguousarray(values[bands.good])
+
+
+def masks_for(spectra: Spectra, rows: NDArray[np.intp], texts: Sequence[str]) -> tuple[Mask, ...]:
+    """The named masks, if their thresholds mean anything for these spectra."""
+    bands, values = complete_spectra(spectra, rows)
+    masks = choose_masks(texts, bands)
+    if masks and source_preprocess(spectra) not in ("raw", "smooth"):
+        raise InputError(
+            f"--mask needs reflectance, and {spectra.name} holds {source_preprocess(spectra)} "
+            "spectra. Extract from the cube as it was before `transform`."
+        )
+    by_default = "shadow" in (text.lower().strip(" =") for text in texts)
+    if by_default and (level := np.median(values)) > _HIGHEST_FRACTION:
+        raise InputError(
+            f"The shadow mask assumes reflectance from 0 to 1, but the median of {spectra.name} is "
+            f"{level:.4g}. Pass --scale, or a threshold in its units, as in --mask shadow=4."
+        )
+    return masks
 
 
 def unmasked(

@@ -1,13 +1,22 @@
 """The validation scheme: the user's choice, or the strictest that the table supports."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.engine import options
 from soilcube.engine.samples import labels_of
 from soilcube.errors import InputError
-from soilcube.models.search.exhaustive import FEWEST_SAMPLES
-from soilcube.models.validation.folds import Scheme, given, grouped, shuffled, spatial
+from soilcube.models.validation.folds import (
+    FEWEST_TRAINING_ROWS,
+    Scheme,
+    can_train,
+    given,
+    grouped,
+    shuffled,
+    spatial,
+)
 from soilcube.tiles.columns import cell_texts
 from soilcube.tiles.dates import date_column
 from soilcube.tiles.samples import planar_positions
@@ -15,7 +24,9 @@ from soilcube.tiles.spectra import Spectra
 
 _KINDS = ("random", "spatial", "none")
 _MOST_FOLDS = 1000
+_FLIGHT_NAMES = ("flight",)
 _PLACE_NAMES = ("location", "site", "station", "plot", "point", "mark")
+_SUFFIX = re.compile(r"[ _.-]?(id|name|no|number)$")
 
 
 def choose_scheme(
@@ -50,12 +61,19 @@ def choose_scheme(
             )
         scheme = found
     else:
-        choices = (_by_day(table, rows, folds, seed), _by_place(table, rows, folds, seed))
-        scheme = next((c for c in choices if c and _can_train(c)), shuffled(len(rows), folds, seed))
-    if not _can_train(scheme):
+        choices = (
+            _by_day(table, rows, folds, seed),
+            _by_name("flight", _FLIGHT_NAMES, table, rows, folds, seed),
+            _by_place(table, rows, folds, seed),
+            _by_name("location", _PLACE_NAMES, table, rows, folds, seed),
+        )
+        usable = (choice for choice in choices if choice and can_train(choice.folds))
+        scheme = next(usable, shuffled(len(rows), folds, seed))
+    if not can_train(scheme.folds):
         raise InputError(
             f"The scheme {scheme.name} makes folds of {np.bincount(scheme.folds).tolist()} rows. "
-            f"Each must leave {FEWEST_SAMPLES} or more to train on. Regroup, or use --cv random."
+            f"Each must leave {FEWEST_TRAINING_ROWS} or more to train on. Regroup, or use "
+            "--cv random."
         )
     return scheme
 
@@ -63,27 +81,34 @@ def choose_scheme(
 def second_scheme(
     table: Spectra, rows: NDArray[np.intp], scheme: Scheme | None, seed: int
 ) -> Scheme | None:
-    """Beside folds of whole days, which meet the same places again: folds of whole locations."""
-    if scheme is None or not scheme.name.startswith("day:"):
+    """Beside folds of days or flights, which meet the same places again: folds of locations."""
+    if scheme is None or not scheme.name.startswith(("day:", "flight:")):
         return None
-    positions = _positions(table, rows)
-    named = [name for name in table.frame.columns if name.strip().lower() in _PLACE_NAMES]
-    if named:
-        labels = cell_texts(table.frame[named[0]].iloc[rows])
-        found = grouped(f"location:{named[0]}", labels, None, seed)
-    elif positions is None:
-        return None
-    elif 2 * len(np.unique(positions, axis=0)) <= len(rows):
-        found = grouped(
-            "location", np.unique(positions, axis=0, return_inverse=True)[1], None, seed
+    found = _by_name("location", _PLACE_NAMES, table, rows, None, seed)
+    if found is None and (positions := _positions(table, rows)) is not None:
+        places = np.unique(positions, axis=0, return_inverse=True)[1]
+        revisited = 2 * (places.max() + 1) <= len(rows)
+        found = (
+            grouped("location", places, None, seed) if revisited else spatial(positions, None, seed)
         )
-    else:
-        found = spatial(positions, None, seed)
-    return found if _can_train(found) else None
+    return found if found and can_train(found.folds) else None
 
 
-def _can_train(scheme: Scheme) -> bool:
-    return bool(len(scheme.folds) - np.bincount(scheme.folds).max() >= FEWEST_SAMPLES)
+def _by_name(
+    kind: str,
+    names: tuple[str, ...],
+    table: Spectra,
+    rows: NDArray[np.intp],
+    folds: int | None,
+    seed: int,
+) -> Scheme | None:
+    """By the first column that is called one of `names`, and puts the rows in several groups."""
+    for column in table.frame.columns:
+        if _SUFFIX.sub("", column.strip().lower()) in names:
+            labels = [text.strip() for text in cell_texts(table.frame[column].iloc[rows])]
+            if len(set(labels) - {""}) > 1 and len(set(labels)) < len(rows):
+                return grouped(f"{kind}:{column}", labels, folds, seed)
+    return None
 
 
 def _by_day(table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int) -> Scheme | None:

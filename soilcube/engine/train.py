@@ -18,6 +18,7 @@ from soilcube.engine.runner import Runner, open_runner
 from soilcube.engine.samples import (
     check_fractions,
     complete_spectra,
+    masks_for,
     source_preprocess,
     unmasked,
     usable_rows,
@@ -25,7 +26,6 @@ from soilcube.engine.samples import (
 from soilcube.engine.schemes import choose_scheme, second_scheme
 from soilcube.engine.tables import Table, load_spectra, spectra_identity
 from soilcube.errors import InputError, listing
-from soilcube.models.masks import choose_masks
 from soilcube.models.methods import DEFAULT_METHOD, choose_method
 from soilcube.models.model import Blend, Model
 from soilcube.models.parallel import in_turn
@@ -37,7 +37,7 @@ from soilcube.models.validation.applicability import Applicability
 from soilcube.models.validation.folds import Scheme, shuffled
 from soilcube.models.validation.nested import Validated, fit_and_validate
 from soilcube.provenance import Record
-from soilcube.tiles.columns import find_column
+from soilcube.tiles.columns import find_column, numeric_column
 from soilcube.tiles.spectra import Spectra
 
 _log = logging.getLogger(__name__)
@@ -88,13 +88,16 @@ def train(
         options.is_study(preset),
         log_target,
     )
-    table = resampled_table(load_spectra(spectra, scale, bad_bands), resample)
+    if not chosen.searches_indices and (index or formula):
+        _log.warning("--method %s searches no indices: --index and --formula go unused.", method)
+    source = load_spectra(spectra, scale, bad_bands)
+    table = resampled_table(source, resample)
     testing = (
         None if test is None else resampled_table(load_spectra(test, scale, bad_bands), resample)
     )
     target = find_column(table.frame, target, table.name)
-    if testing is not None:
-        find_column(testing.frame, target, testing.name)
+    if testing and np.isnan(numeric_column(testing.frame, target, testing.name)).all():
+        raise InputError(f"--test {testing.name} has no value of {target}. Fill that column in.")
     parameters = {
         "target": target,
         "units": units,
@@ -106,10 +109,11 @@ def train(
         "log_target": log_target,
         "mask": options.names(mask),
         "validation": {"group": group, "folds_from": folds_from, "cv": cv, "folds": folds},
+        "scale": options.scale(scale),
         "seed": seed,
     }
     inputs = [spectra_identity(each) for each in (table, testing) if each is not None]
-    record = Record("model", "train", inputs, parameters)
+    record = Record("model", "train", inputs, parameters, _resampling(source, resample))
     path = None if output is None else output_path(output)
     if path:
         check_apart(path, [spectra, test])
@@ -127,6 +131,14 @@ def train(
         _log.warning("%s", note)
     write_sheets(model)
     return model
+
+
+def _resampling(source: Spectra, resample: Resample | None) -> dict[str, Any]:
+    """What `predict` needs to take a table like `source` to the same regular step."""
+    try:
+        return {"resampled_from": source.bands.span(), "resampled_to": float(str(resample))}
+    except ValueError:
+        return {}
 
 
 def _stored(path: Path, record: Record, overwrite: bool) -> Model | None:
@@ -162,7 +174,7 @@ def _train(
 ) -> Model:
     given = record.parameters
     rows, values = usable_rows(table, given["target"], FEWEST_SAMPLES)
-    masks = choose_masks(given["mask"], complete_spectra(table, rows)[0])
+    masks = masks_for(table, rows, given["mask"])
     kept = unmasked(table, rows, masks, FEWEST_SAMPLES)
     rows, values = rows[kept], values[kept]
     if settings.log_target and (values <= 0).any():

@@ -43,9 +43,12 @@ def water(
 
     def column_or_number(given: str | float) -> NDArray[np.float64]:
         try:
-            return np.full(len(frame), float(given))
+            number = float(given)
         except ValueError:
             return column(str(given))
+        if not 0 <= number < np.inf:
+            raise InputError(f"--tare and --density cannot be {given}. Give a number of 0 or more.")
+        return np.full(len(frame), number)
 
     def refuse(wrong: NDArray[np.bool_], problem: str) -> None:
         if wrong.any():

@@ -22,15 +22,20 @@ class Link:
     correction: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.name not in NAMES:
-            raise ValueError(f"there is no link called {self.name!r}")
+        if self.name not in NAMES or not np.isfinite(self.correction):
+            raise ValueError(f"{self} is not a link")
 
     @classmethod
-    def fitted(cls, name: str, errors: Floats) -> Link:
-        """From held-out errors, observed less predicted, on the transformed scale."""
-        if name == "log":
-            return cls(name, float(np.log(np.exp(errors).mean())))
-        return cls(name, float(np.mean(errors**2)) if name == "sqrt" else 0.0)
+    def fitted(cls, name: str, observed: Floats, estimates: Floats) -> Link:
+        """From held-out estimates, on the transformed scale. NaN is passed over."""
+        # One wild extrapolation would otherwise inflate every prediction.
+        errors = observed - np.clip(estimates, observed.min(), observed.max())
+        errors = errors[np.isfinite(errors)]
+        if name == "none" or not errors.size:
+            return cls(name)
+        return cls(
+            name, float(np.log(np.exp(errors).mean()) if name == "log" else np.mean(errors**2))
+        )
 
     def forward(self, target: Floats) -> Floats:
         if self.name == "log":

@@ -92,7 +92,26 @@ class Model:
     def __repr__(self) -> str:
         r2 = self.validation["r2"]
         accuracy = "not validated" if r2 is None else f"held-out R² {r2:.3f}"
-        return f"<soilcube model of {self.target!r}: {self.method}, {accuracy}>"
+        verdict = f"{self.verdict} " if self.verdict else ""
+        return f"<{verdict}soilcube model of {self.target!r}: {self.method}, {accuracy}>"
+
+    @property
+    def verdict(self) -> str | None:
+        """A sentence, if the scores do not show that the model beats the target's mean."""
+        found, failing = self.validation, f"{self.target} no better than its mean"
+        scored, tested = found["r2"] is not None, (found.get("test") or {}).get("r2")
+        if scored and (found["r2"] <= 0 or found["rmse"] >= found["baseline_rmse"]):
+            return f"This model predicts {failing}. Do not use it."
+        if tested is not None and tested <= 0:
+            return f"On the test table, this model predicts {failing}."
+        if scored and (span := found["intervals_95"]["r2"]) and span[0] <= 0:
+            return f"This model may predict {failing}: the 95% interval of its R² reaches 0."
+        return None
+
+    @property
+    def scale(self) -> float | None:
+        """What `train --scale` multiplied its table by."""
+        return self.record.parameters.get("scale")
 
     @cached_property
     def blend(self) -> Blend:

@@ -20,12 +20,13 @@ from soilcube.models.regressors import KINDS
 from soilcube.models.regressors.base import require
 from soilcube.models.training import Member
 from soilcube.models.validation.applicability import Applicability
-from soilcube.provenance import Record, content_digest, replacing, write_json
+from soilcube.provenance import Record, content_digest, digest_of, replacing, write_json
 
 DESCRIPTION = "model.json"
 _VALIDATION = "validation.json"
 _ARRAYS = "arrays.npz"
 _HELD_OUT = "held_out.csv"
+_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, BadZipFile)
 _PLAIN_FIELDS = (
     "target",
     "units",
@@ -63,20 +64,32 @@ def save_model(model: Model, folder: Path) -> None:
         }
         for member in model.members
     ]
-    write_json(
-        folder / DESCRIPTION,
-        {
-            **model.record.to_json(),
-            "finished": True,
-            **{name: getattr(model, name) for name in _PLAIN_FIELDS},
-            "link": asdict(model.link),
-            "masks": [mask.to_json() for mask in model.masks],
-            "applicability_radius": model.applicability.radius,
-            "arrays_sha256": content_digest(folder / _ARRAYS),
-            "members": members,
-            "bands": model.bands.to_json(),
+    description = {
+        **model.record.to_json(),
+        "finished": True,
+        **{name: getattr(model, name) for name in _PLAIN_FIELDS},
+        "link": asdict(model.link),
+        "masks": [mask.to_json() for mask in model.masks],
+        "applicability_radius": model.applicability.radius,
+        "members": members,
+        "bands": model.bands.to_json(),
+    }
+    write_json(folder / DESCRIPTION, description | {"sha256": checksums(folder, description)})
+
+
+def checksums(folder: Path, description: dict[str, Any]) -> dict[str, str]:
+    """Of each file. Text is taken by its content, so that a change of line endings does no harm."""
+    contents = {
+        DESCRIPTION: {
+            key: value
+            for key, value in json.loads(json.dumps(description)).items()
+            if key != "sha256"
         },
-    )
+        _VALIDATION: json.loads((folder / _VALIDATION).read_bytes()),
+        _HELD_OUT: (folder / _HELD_OUT).read_text().splitlines(),
+    }
+    digests = {name: digest_of(content) for name, content in contents.items()}
+    return digests | {_ARRAYS: content_digest(folder / _ARRAYS)}
 
 
 def stored_record(folder: Path) -> tuple[Record, bool] | None:
@@ -101,7 +114,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         return _load(folder)
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"The model {folder} is damaged ({type(error).__name__}: {error}). Copy the whole "
             "folder again, or train the model again."
@@ -113,8 +126,9 @@ def _load(folder: Path) -> Model:
     record = Record.from_json(description, str(folder))
     if not description["finished"]:
         raise InputError(f"The model {folder} is unfinished. Run `soilcube train` again.")
-    if content_digest(folder / _ARRAYS) != description["arrays_sha256"]:
-        raise ValueError(f"{_ARRAYS} does not match its checksum")
+    for name, digest in checksums(folder, description).items():
+        if digest != description["sha256"][name]:
+            raise ValueError(f"{name} does not match its checksum")
     with np.load(folder / _ARRAYS, allow_pickle=False) as file:
         arrays = dict(file)
     members = []
@@ -126,14 +140,16 @@ def _load(folder: Path) -> Model:
         features = tuple(map(Feature.from_json, stored["features"]))
         regressor = KINDS[stored["regressor"]](**own)
         regressor.check(len(features))
-        members.append(
-            Member(features, regressor, np.array(stored["importance"]), float(stored["weight"]))
-        )
+        importance = np.array(stored["importance"], np.float64)
+        require("importance", importance, np.float64, len(features))
+        members.append(Member(features, regressor, importance, float(stored["weight"])))
     weights, samples = arrays["applicability.weights"], arrays["applicability.samples"]
     require("applicability.weights", weights, np.float32, len(members[0].features))
     require("applicability.samples", samples, np.float32, len(samples), len(weights))
     bands = Bands.from_json(description["bands"])
     require("wavelength", bands.wavelength, np.float64, len(bands.good))
+    if bands.good.shape != bands.fwhm.shape or bands.good.ndim != 1:
+        raise ValueError("its bands' flags and widths do not match")
     require("segment", bands.segment, np.int32, len(bands))
     if (np.diff(bands.wavelength) <= 0).any() or (np.diff(bands.segment) < 0).any():
         raise ValueError("its bands are out of order")

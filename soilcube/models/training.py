@@ -17,7 +17,7 @@ from soilcube.models.parallel import Mapper
 from soilcube.models.preprocessing import Preprocessing
 from soilcube.models.regressors.base import Regressor
 from soilcube.models.search.indices import Index
-from soilcube.models.validation.folds import FOLDS, deal
+from soilcube.models.validation.folds import FOLDS, can_train, deal
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +33,12 @@ class Training:
     """Rows with one number stay on the same side of every split, inner ones too."""
 
     def folds(self, seed: int, count: int = FOLDS) -> NDArray[np.intp]:
-        """Each row's fold for an inner validation. Groups stay whole, unless there is just one."""
-        return deal(
-            self.groups if np.ptp(self.groups) else np.arange(len(self.groups)), count, seed
-        )
+        """Each row's fold for an inner validation.
+
+        Groups stay whole, unless that would leave a fold too few rows to learn from.
+        """
+        folds = deal(self.groups, count, seed)
+        return folds if can_train(folds) else deal(np.arange(len(folds)), count, seed)
 
     def rows(self, chosen: NDArray[Any]) -> Training:
         spectra = np.ascontiguousarray(self.spectra[:, chosen])
@@ -82,7 +84,7 @@ class Fit:
     bands: Bands | None = None
     """The training bands, if the method flagged some of them bad."""
     link: Link = Link()  # noqa: RUF009 - it is frozen
-    """How the members' sum becomes a prediction."""
+    """How the members' sum becomes a prediction. With a log target, a method may leave this out."""
 
 
 def no_parameters(parameters: Mapping[str, Any]) -> None:

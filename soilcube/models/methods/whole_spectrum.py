@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 from scipy.stats import skew
 
 from soilcube.errors import InputError, listing
@@ -26,6 +26,7 @@ from soilcube.models.methods.learners import (
     Pls,
     Rows,
 )
+from soilcube.models.methods.own_options import OwnOptions
 from soilcube.models.parallel import Mapper
 from soilcube.models.preprocessing import Preprocessing
 from soilcube.models.selection.noise import without_noisy
@@ -40,8 +41,7 @@ _SKEWED = 1.0
 _MOST_UNDEFINED = 0.05
 
 
-class _Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+class _Options(OwnOptions):
     members: int = Field(1, ge=1)
     keep_noisy_bands: bool = False
 
@@ -69,7 +69,7 @@ class _PlsOptions(_Options):
 
 class _KernelOptions(_Options):
     space: Literal["bands", "pca", "pls"] | None = None
-    length_scale: float | None = Field(None, gt=0)
+    length_scale: float | None = Field(None, ge=0.01, le=100)
     alpha: float | None = Field(None, ge=1e-6)
 
     def learners(self) -> list[Learner]:
@@ -96,19 +96,8 @@ class _Entry:
     estimates: Floats
 
 
-def _options(kind: type[_Options], parameters: Mapping[str, Any]) -> _Options:
-    try:
-        return kind.model_validate(parameters)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(
-            f"--set {problem['loc'][0]}={problem['input']} cannot be used: {problem['msg']}. "
-            f"This method takes {listing(kind.model_fields)}."
-        ) from None
-
-
 def _fit(kind: type[_Options], training: Training, settings: Settings, mapper: Mapper) -> Fit:
-    options = _options(kind, settings.parameters)
+    options = kind.read(settings.parameters)
     notes = []
     if not options.keep_noisy_bands:
         training = replace(training, bands=without_noisy(training.bands, training.spectra))
@@ -132,12 +121,16 @@ def _fit(kind: type[_Options], training: Training, settings: Settings, mapper: M
     blends = [[e for e in entries if e.link == link][: options.members] for link in links]
     chosen = min(blends, key=lambda blend: _rmse(blend, target))
 
-    if len(training.target) > _MOST_ROWS_IN_A_KERNEL:
+    kernels = any(isinstance(entry.learner, Kernel) for entry in chosen)
+    if kernels and len(training.target) > _MOST_ROWS_IN_A_KERNEL:
         notes.append(f"Kernel models use a random {_MOST_ROWS_IN_A_KERNEL:,} of the rows.")
     members = mapper(partial(_member, training, options, settings.seed, 1 / len(chosen)), chosen)
     board = _leaderboard(entries, chosen, target, folds)
     report = {"notes": notes, "tables": {"Leaderboard": board}}
-    return Fit(tuple(members), report, training.bands, _predictions(chosen, target)[0])
+    link, predicted = _predictions(chosen, target)
+    if settings.log_target:
+        link = Link.fitted("log", target, predicted)
+    return Fit(tuple(members), report, training.bands, link)
 
 
 def _at_most(training: Training, rows: int, seed: int) -> Training:
@@ -172,7 +165,7 @@ def _try(
 
 def _predictions(blend: Sequence[_Entry], target: Floats) -> tuple[Link, Floats]:
     estimate = np.mean([entry.estimates for entry in blend], axis=0)
-    link = Link.fitted(blend[0].link, Link(blend[0].link).forward(target) - estimate)
+    link = Link.fitted(blend[0].link, Link(blend[0].link).forward(target), estimate)
     return link, link.mean(estimate)
 
 
@@ -214,8 +207,7 @@ def _leaderboard(
 
 
 def _method(kind: type[_Options]) -> Method:
-    check: Callable[[Mapping[str, Any]], Any] = partial(_options, kind)
-    return Method(partial(_fit, kind), PREPROCESS, check)
+    return Method(partial(_fit, kind), PREPROCESS, kind.check)
 
 
 PLSR, KERNEL, AUTO = _method(_PlsOptions), _method(_KernelOptions), _method(_AutoOptions)

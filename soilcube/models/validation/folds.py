@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 FOLDS = 5
+FEWEST_TRAINING_ROWS = 4
 _MOST_GROUP_FOLDS = 10
 _BLOCKS_IN_A_FOLD = 4
 
@@ -35,6 +36,10 @@ def deal(groups: NDArray[np.intp], folds: int, seed: int) -> NDArray[np.intp]:
         fold_of[group] = loads.argmin()
         loads[fold_of[group]] += sizes[group]
     return fold_of[which]
+
+
+def can_train(folds: NDArray[np.intp]) -> bool:
+    return bool(len(folds) - np.bincount(folds).max() >= FEWEST_TRAINING_ROWS)
 
 
 def shuffled(rows: int, folds: int | None, seed: int) -> Scheme:

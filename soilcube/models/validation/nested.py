@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from soilcube.errors import InputError
+from soilcube.models.fitting import estimates, fit_method
 from soilcube.models.links import Link
-from soilcube.models.model import Blend
 from soilcube.models.parallel import Mapper
 from soilcube.models.training import Fit, Method, Settings, Training
-from soilcube.models.validation.conformal import half_width, held_out_half_widths
+from soilcube.models.validation.conformal import half_width
 from soilcube.models.validation.folds import Scheme
 from soilcube.models.validation.scores import bootstrap, scores
 
@@ -41,59 +40,41 @@ def fit_and_validate(
 ) -> Validated:
     """`across` runs the fits side by side, and `within` serves each of them."""
     observed, count = training.target, len(training.target)
-    if settings.log_target:
-        training = replace(training, target=np.log(observed))
     folds = scheme.folds if scheme else np.full(count, -1)
     kept = [np.ones(count, np.bool_), *(folds != fold for fold in range(folds.max() + 1))]
     final, *fits = across(partial(_fit_rows, method, training, settings, within), kept)
-
-    estimates = np.empty(count) if scheme else _estimates(final, training, kept[0])
-    for fit, rows in zip(fits, kept[1:], strict=True):
-        estimates[~rows] = _estimates(fit, training, ~rows)
-    if settings.log_target:
-        # The way back is learned from held-out errors, and for a fold, from the other folds' alone.
-        errors = np.nan_to_num(training.target - estimates)
-        final, *fits = (
-            replace(fit, link=Link.fitted("log", errors[rows]))
-            for fit, rows in zip((final, *fits), kept, strict=True)
-        )
     if scheme is None:
         return Validated(final, {"scheme": "none", "n": count} | dict.fromkeys(_SCORES), None, {})
 
-    predicted, baseline = np.empty(count), np.empty(count)
+    predicted, baseline, lower, upper = np.empty((4, count))
     for fit, rows in zip(fits, kept[1:], strict=True):
-        predicted[~rows], baseline[~rows] = fit.link.mean(estimates[~rows]), observed[rows].mean()
+        predicted[~rows] = fit.link.mean(estimates(fit, training.rows(~rows)))
+        baseline[~rows] = observed[rows].mean()
     # A row that the model cannot predict still counts against it.
     predicted = np.where(np.isfinite(predicted), predicted, baseline)
-    errors = final.link.forward(predicted) - final.link.forward(observed)
-    widths = held_out_half_widths(errors, folds)
-    lower, upper = final.link.interval(predicted, widths)
+
+    def width(link: Link, rows: NDArray[np.bool_]) -> float:
+        return half_width(link.forward(predicted[rows]) - link.forward(observed[rows]))
+
+    # A fold's interval is on the scale that its own fit chose, from the other folds' errors.
+    for fit, rows in zip(fits, kept[1:], strict=True):
+        lower[~rows], upper[~rows] = fit.link.interval(predicted[~rows], width(fit.link, rows))
     summary = {
         "scheme": scheme.name,
         "n": count,
         "folds": scheme.count,
         **scores(observed, predicted),
-        "coverage_90": float(np.mean(np.abs(errors) <= widths)),
+        "coverage_90": float(np.mean((lower <= observed) & (observed <= upper))),
         "baseline_rmse": scores(observed, baseline)["rmse"],
         "intervals_95": bootstrap(observed, predicted, scheme.groups, settings.seed),
     }
     held_out = {"fold": folds, "observed": observed, "prediction": predicted}
     return Validated(
-        final, summary, half_width(errors), held_out | {"lower": lower, "upper": upper}
+        final, summary, width(final.link, kept[0]), held_out | {"lower": lower, "upper": upper}
     )
-
-
-def _estimates(fit: Fit, training: Training, rows: NDArray[np.bool_]) -> NDArray[np.float64]:
-    return Blend(fit.members, fit.bands or training.bands).on_samples(training.spectra[:, rows])[0]
 
 
 def _fit_rows(
     method: Method, training: Training, settings: Settings, mapper: Mapper, rows: NDArray[np.bool_]
 ) -> Fit:
-    chosen = training.rows(rows)
-    if np.ptp(chosen.target) == 0:
-        raise InputError(
-            "The target is the same in every row that a fold trains on, so there is "
-            "nothing to learn. Check --target, or use other folds."
-        )
-    return method.fit(chosen, settings, mapper)
+    return fit_method(method, training.rows(rows), settings, mapper)
