@@ -23,6 +23,7 @@ from soilcube.errors import InputError
 from soilcube.provenance import Record, digest_of, replacing
 from soilcube.tiles.gdal_files import open_tiff
 from soilcube.tiles.grid import Grid, Window
+from soilcube.tiles.layout import SOURCE
 from soilcube.tiles.maps import Map
 from soilcube.tiles.paths import Location
 
@@ -76,6 +77,7 @@ def write_cog(source: Map, path: Location, threads: int = 1) -> None:
         staged = Path(folder) / "staged.tif"
         _stage(source, staged)
         _round_flag_overviews(source, staged)
+        _pick_source_overviews(source, staged)
         rasterio.shutil.copy(
             staged,
             scratch,
@@ -149,6 +151,10 @@ def _stage(source: Map, path: Path) -> None:
             _CHECKSUMS_TAG: json.dumps(checksums.tolist()),
         }
         staged.update_tags(**tags)
+        if SOURCE in source.layers:
+            names = enumerate(source.record.details["sources"], 1)
+            legend = {f"SOURCE_{number}": name for number, name in names}
+            staged.update_tags(source.layers.index(SOURCE) + 1, **legend)
         if factors := _overview_factors(grid):
             staged.build_overviews(factors, Resampling.average)
 
@@ -167,6 +173,24 @@ def _round_flag_overviews(source: Map, path: Path) -> None:
             for band in bands:
                 for _, window in overview.block_windows(band):
                     overview.write(overview.read(band, window=window).round(), band, window=window)
+
+
+def _pick_source_overviews(source: Map, path: Path) -> None:
+    """A mean of source numbers names no source, so each pixel takes the lowest under it."""
+    if SOURCE not in source.layers:
+        return
+    band = source.layers.index(SOURCE) + 1
+    for level in range(len(_overview_factors(source.grid))):
+        with (
+            rasterio.open(path, **({"overview_level": level - 1} if level else {})) as finer,
+            rasterio.open(path, "r+", overview_level=level) as overview,
+        ):
+            for _, window in overview.block_windows(band):
+                under = [(2 * start, 2 * stop) for start, stop in window.toranges()]
+                values = finer.read(band, window=_from_slices(*under))
+                for axis, length in enumerate(values.shape):
+                    values = np.fmin.reduceat(values, np.arange(0, length, 2), axis)
+                overview.write(values, band, window=window)
 
 
 class _NotOursError(Exception):

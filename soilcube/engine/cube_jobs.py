@@ -15,7 +15,7 @@ from soilcube.engine.cubes import SourceOptions
 from soilcube.engine.delivery import TILE, RunOptions
 from soilcube.engine.jobs import Tile, TileJob
 from soilcube.kernels.decoding import Pixels
-from soilcube.tiles.cube import Costs, Cube, Encoding
+from soilcube.tiles.cube import Costs, Cube, Encoding, Reading
 from soilcube.tiles.derived import as_pixels
 from soilcube.tiles.grid import Window
 from soilcube.tiles.layout import FLOAT32, SOURCE, Layout
@@ -45,10 +45,15 @@ class CubeJob(TileJob):
     def process(self, pixels: Pixels) -> tuple[list[NDArray[Any]], Counts]:
         """Each layer but `source`, with pixels along its last axis."""
 
+    def read(self, window: Window) -> tuple[Reading, Pixels]:
+        reading = self.cube.read_traced(window, self.bands)
+        return reading, as_pixels(self.cube, reading.stored)
+
     def compute(self, window: Window) -> Tile:
-        stored, source, found = self.cube.read_traced(window, self.bands)
-        layers, counts = self.process(as_pixels(self.cube, stored))
+        (_, source, tallies), pixels = self.read(window)
+        layers, counts = self.process(pixels)
         shaped = [layer.reshape(*layer.shape[:-1], *window[2:]) for layer in layers]
+        found = {name: int(total) for name, each in tallies.items() if (total := each.sum())}
         return Tile(shaped if source is None else [*shaped, source], found | counts)
 
     def covers(self, window: Window) -> bool:
@@ -58,12 +63,13 @@ class CubeJob(TileJob):
         read, held = self.cube.costs(self.bands)
         parts = map(self.layout.of, self.layout.layers)
         made = sum(math.prod(part.shape()[:-2]) * part.encoding.dtype.itemsize for part in parts)
-        return Costs(read, held + made)
+        fixed = self.cube.fixed_bytes(self.bands) / math.prod(self.layout.tile_shape)
+        return Costs(read, held + made + fixed)
 
     def summary(self, counts: Counts) -> list[str]:
         if not counts.get("overlap"):
             return []
-        share = counts["disagreement_ppm"] / PARTS_PER_MILLION / counts["overlap"]
+        share = counts.get("disagreement_ppm", 0) / PARTS_PER_MILLION / counts["overlap"]
         return [
             f"Sources overlap in {counts['overlap']:,} pixels, and differ there by {share:.1%} "
             "on average."

@@ -18,11 +18,11 @@ from soilcube.engine import options
 from soilcube.engine.regridding import at_resolution, limited, shifted
 from soilcube.engine.resample import Resample, resampled_cube, target_bands
 from soilcube.errors import InputError
-from soilcube.kernels.decoding import blank_pixels, decode
+from soilcube.kernels.decoding import decode
 from soilcube.provenance import Record
 from soilcube.tiles.band_metadata import Overrides
 from soilcube.tiles.cube import Cube
-from soilcube.tiles.derived import read_pixels
+from soilcube.tiles.derived import as_pixels, read_judged
 from soilcube.tiles.grid import Window
 from soilcube.tiles.mosaic import combine
 from soilcube.tiles.sources import expand, open_cube, overridden
@@ -96,7 +96,7 @@ def open_parts(cubes: Cubes, given: SourceOptions) -> list[Cube]:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     overrides = _overrides(given)
     found: dict[object, Cube] = {}
-    for one in options.several(cubes):
+    for number, one in enumerate(named := options.several(cubes), 1):
         if isinstance(one, str | os.PathLike):
             # A pattern may match both a header and its binary.
             opened = (open_cube(path, overrides) for path in expand(one))
@@ -104,7 +104,8 @@ def open_parts(cubes: Cubes, given: SourceOptions) -> list[Cube]:
         else:
             from soilcube.tiles.arrays import array_cube
 
-            found[id(one)] = overridden(array_cube(one), overrides)
+            name = f"xarray cube {number}" if len(named) > 1 else "the xarray cube"
+            found[id(one)] = overridden(array_cube(one, name), overrides)
     if not found:
         raise InputError("No source was given. Name at least one cube.")
     parts = shifted(list(found.values()), options.texts(given.get("shift")))
@@ -136,7 +137,9 @@ def join_parts(
     grid = cube.grid
     stated["grid"] = [grid.height, grid.width, *grid.transform[:6]]
     if len(parts) > 1 or grid != parts[0].grid:
-        stated |= {"overlap": rule, "warp": warp, "shift": options.texts(given.get("shift"))}
+        stated |= {"overlap": rule, "warp": warp}
+    if shifts := options.texts(given.get("shift")):
+        stated["shift"] = shifts
     return Source(cube, tuple(parts), stated)
 
 
@@ -164,8 +167,9 @@ def probe(cube: Cube, bands: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDA
         row, column = (int(generator.integers(0, length)) // side * side for length in tile[2:])
         window = Window(tile.row + row, tile.column + column, side, side).overlap(tile)
         assert window is not None
-        pixels = read_pixels(cube, window, bands)
-        values, blank = decode(pixels), blank_pixels(pixels, cube.preprocess == "raw")
+        reading, blank = read_judged(cube, window, bands)
+        pixels = as_pixels(cube, reading.stored)
+        values = decode(pixels)
         spectra.append(values[:, ~blank])
         fills.append(pixels.stored[0, blank & np.isfinite(values[0])])
         if sum(part.shape[1] for part in spectra) >= _PROBED_PIXELS:

@@ -6,6 +6,7 @@ import logging
 import os
 from collections import Counter
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from soilcube.engine import options
 from soilcube.engine.cubes import Cubes, Source, SourceOptions, join_parts, open_parts
-from soilcube.engine.flights import flight_named
+from soilcube.engine.flights import flight_named, flown, time_apart
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.runner import Runner, open_runner
 from soilcube.engine.sampling import mean_spectra
@@ -34,6 +35,7 @@ from soilcube.tiles.spectra import band_name
 from soilcube.tiles.tables import printable
 
 _log = logging.getLogger(__name__)
+_LONG_WAIT = timedelta(hours=1)
 
 
 class _Visit(NamedTuple):
@@ -112,6 +114,15 @@ def _visits(
             f"flights ({listing((flight.name for flight in flights), 3)}). Give each sample its "
             "flight's file name, or its date as YYYY-MM-DD."
         )
+    if distant := [
+        label
+        for label, number in sorted(owners.items())
+        if number is not None and (time_apart(label, flights[number]) or _LONG_WAIT) > _LONG_WAIT
+    ]:
+        _log.warning(
+            "The nearest flight is over an hour from %s. A time with no zone is taken as UTC.",
+            listing(distant, 3),
+        )
     owner = np.array([owners[label] for label in labels])
     return [
         _Visit(source, by_crs[source.cube.grid.crs], np.flatnonzero(owner == number))
@@ -125,12 +136,19 @@ def _refuse_repeats(source: Source, samples: Samples) -> None:
         return
     grid = source.cube.grid
     outlines = [Placement.of(part, grid).outline for part in source.parts]
-    places = pd.Series(shapely.to_wkb(samples.geometry))
-    for row in np.flatnonzero(places.notna() & places.duplicated()):
-        pixel = ~grid.transform @ samples.geometry[row].representative_point().coords[0][:2]
-        over = np.flatnonzero(shapely.contains_xy(outlines, *pixel))
-        if len(over) > 1:
-            rows = np.flatnonzero(places == places[row]) + 1
+    days = np.array([(flown(part) or "")[:10] for part in source.parts])
+    xy, located = shapely.get_coordinates(
+        shapely.point_on_surface(samples.geometry), return_index=True
+    )
+    points = np.column_stack(~grid.transform @ tuple(xy.T))
+    _, pixels, counts = np.unique(np.floor(points), axis=0, return_inverse=True, return_counts=True)
+    for pixel in np.flatnonzero(counts > 1):
+        here = pixels.ravel() == pixel
+        over = np.flatnonzero(shapely.contains_xy(outlines, *points[here][0]))
+        # A mark that is surveyed at each visit moves a little, so across days a pixel is one place.
+        repeats = len(np.unique(points[here], axis=0)) < here.sum() or len(set(days[over])) > 1
+        if len(over) > 1 and repeats:
+            rows = located[here] + 1
             raise InputError(
                 f"Rows {listing(rows)} of {samples.name} share a position, which lies in "
                 f"{listing((source.parts[number].name for number in over), 3)}. For repeat "

@@ -100,6 +100,7 @@ def _cube(cube: Cube) -> dict[str, Any]:
         "percentiles_1_50_99": values,
         "preprocess": cube.preprocess,
         "acquired": cube.acquired,
+        "sources": list(cube.sources),
         "assumed": assumed,
     }
 
@@ -133,7 +134,7 @@ def _model(model: Model, name: str) -> dict[str, Any]:
 
 def _map(given: Path | xr.Dataset) -> dict[str, Any]:
     opened = open_map(given)
-    facts = ("target", "units", "method", "acquired", "pixels", "validation")
+    facts = ("target", "units", "method", "acquired", "pixels", "validation", "sources")
     return {
         "name": opened.name,
         "kind": "map",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from soilcube.engine.flights import flight_named
+from soilcube.engine.flights import flight_named, time_apart
 from soilcube.engine.sampling import mean_spectra
 from soilcube.errors import InputError
 from soilcube.models.parallel import in_turn
@@ -34,7 +34,7 @@ def calibrate_each(flights: list[Cube], panels: str | Path) -> list[Cube]:
     columns = {name.strip().lower(): name for name in frame.columns}
     radii = numeric_column(frame, columns["radius"], path.name) if "radius" in columns else 0.0
     labels = cell_texts(frame[columns["flight"]]) if "flight" in columns else [""] * len(frame)
-    owners = {label: flight_named(label, flights, path.name) for label in set(labels) - {""}}
+    owners = _owners(set(labels) - {""}, flights, path.name)
 
     result = []
     for number, flight in enumerate(flights):
@@ -61,6 +61,19 @@ def calibrate_each(flights: list[Cube], panels: str | Path) -> list[Cube]:
         known = _reflectance(frame, columns.get("reflectance"), path.name, flight.bands.wavelength)
         result.append(calibrated(flight, measured[pixels > 0], known[pixels > 0]))
     return result
+
+
+def _owners(labels: set[str], flights: list[Cube], name: str) -> dict[str, int | None]:
+    """Each label's flight. Of several times, only the nearest is a flight's own.
+
+    The others belong to flights of that day that are not among these.
+    """
+    owners = {label: flight_named(label, flights, name) for label in labels}
+    for number, flight in enumerate(flights):
+        own = [label for label, owner in owners.items() if owner == number]
+        gaps = {label: gap for label in own if (gap := time_apart(label, flight)) is not None}
+        owners |= {label: None for label, gap in gaps.items() if gap > min(gaps.values())}
+    return owners
 
 
 def _reflectance(

@@ -20,12 +20,16 @@ from soilcube.engine.flights import flown, stem_of
 from soilcube.engine.maps import MAP_SUFFIXES
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.regridding import pixel_side
+from soilcube.engine.resample import resampled_cube
 from soilcube.errors import InputError, listing
-from soilcube.kernels.decoding import Pixels
+from soilcube.kernels.decoding import Pixels, decode
 from soilcube.models.model import LAYERS, Model
 from soilcube.models.storage import load_model
-from soilcube.tiles.cube import Cube
+from soilcube.tiles.cube import Cube, Reading
+from soilcube.tiles.derived import JUDGING_BANDS, as_pixels, read_judged
+from soilcube.tiles.grid import Window
 from soilcube.tiles.paths import Location, locate
+from soilcube.tiles.resampling import is_broader
 from soilcube.tiles.sources import is_table
 from soilcube.tiles.store import Counts
 
@@ -38,6 +42,14 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Predict(CubeJob):
     model: Model
+
+    def read(self, window: Window) -> tuple[Reading, Pixels]:
+        if len(self.bands) >= JUDGING_BANDS:  # Then the model can tell fill by itself.
+            return super().read(window)
+        reading, blank = read_judged(self.cube, window, self.bands)
+        return reading, Pixels(
+            np.where(blank, np.nan, decode(as_pixels(self.cube, reading.stored)))
+        )
 
     def process(self, pixels: Pixels) -> tuple[list[NDArray[Any]], Counts]:
         masked: Counter[str] = Counter()
@@ -102,10 +114,8 @@ def predict(
 
 
 def _job(model: Model, parts: Sequence[Cube], given: SourceOptions) -> _Predict:
-    for part in parts:
-        spectra, _ = probe(part, model.find_bands(part.bands, part.name))
-        check_fit(model, spectra, part.preprocess, part.name, given.get("scale"))
-    source = join_parts(parts, given, model.footprint)
+    fitted = [_fitted(model, part, given) for part in parts]
+    source = join_parts(fitted, given, model.footprint)
     source.announce()
     cube = source.cube
     facts = {name: getattr(model, name) for name in ("target", "units", "method")}
@@ -119,6 +129,21 @@ def _job(model: Model, parts: Sequence[Cube], given: SourceOptions) -> _Predict:
         bands=model.find_bands(cube.bands, cube.name),
         model=model,
     )
+
+
+def _fitted(model: Model, part: Cube, given: SourceOptions) -> Cube:
+    """A source with bands like the model's, or a refusal."""
+    # Narrow bands that share their centres with broad ones would pass for them.
+    if given.get("resample") is None and is_broader(model.bands, part.bands):
+        _log.warning("%s is resampled to the model's bands, which are broader.", part.name)
+        part = resampled_cube(part, model.bands)
+    try:
+        wanted = model.find_bands(part.bands, part.name)
+    except InputError as error:
+        raise InputError(f"{error} --resample MODEL interpolates to the model's bands.") from None
+    spectra, _ = probe(part, wanted)
+    check_fit(model, spectra, part.preprocess, part.name, given.get("scale"))
+    return part
 
 
 def _dated_outputs(output: Location, flights: Sequence[Cube]) -> list[Location]:

@@ -16,7 +16,7 @@ from soilcube.engine import options
 from soilcube.engine.flights import flight_named
 from soilcube.errors import InputError
 from soilcube.tiles.averaging import averaged
-from soilcube.tiles.cropping import cropped
+from soilcube.tiles.cropping import cropped, extent
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.footprints import pixel_size_metres
 from soilcube.tiles.grid import Grid
@@ -71,7 +71,8 @@ def at_resolution(
         return averaged(cube, round(ratio))
     # Warp to a grid a little finer than the sources', whose pixels divide the wanted ones evenly.
     side = math.ceil(ratio)
-    return averaged(join(fineness=side / ratio), side)
+    pixel = math.sqrt(abs(cube.grid.transform.determinant)) * ratio / side
+    return averaged(join(pixel=pixel), side)
 
 
 def _at_footprint(cube: Cube, footprint: dict[str, Any]) -> Cube:
@@ -113,4 +114,9 @@ def study_area(
                 f"--area {area} holds no polygon. Give a vector file that outlines it."
             )
         shapes.append(shapely.union_all(shapely.make_valid(polygons)))
+    if len(shapes) > 1 and not shapely.intersection_all(shapes).area:
+        raise InputError(
+            f"--bounds ({extent(shapes[0])}) and --area {area} ({extent(shapes[1])}) have no "
+            "ground in common. Leave one out."
+        )
     return shapely.intersection_all(shapes) if shapes else None

@@ -15,7 +15,7 @@ from soilcube.errors import InputError, listing
 from soilcube.kernels.decoding import Pixels
 from soilcube.tiles.band_metadata import Overrides
 from soilcube.tiles.cube import Costs, Cube
-from soilcube.tiles.derived import Derived, read_pixels
+from soilcube.tiles.derived import Derived, as_pixels, read_judged
 from soilcube.tiles.grid import Window
 from soilcube.tiles.resampling import Resampler, regular_bands
 from soilcube.tiles.sources import TABLE_SUFFIXES, open_cube
@@ -38,8 +38,12 @@ class _Resampled(Derived):
         return Costs(read, held + len(bands) * self.encoding.dtype.itemsize)
 
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
-        pixels = read_pixels(self.source, window, self.resampler.inputs(bands))
-        return self.resampler.apply(pixels, bands, np.float32).reshape(-1, *window[2:])
+        if not (inputs := self.resampler.inputs(bands)).size:
+            return np.full((len(bands), *window[2:]), np.nan, np.float32)
+        reading, blank = read_judged(self.source, window, inputs)
+        values = self.resampler.apply(as_pixels(self.source, reading.stored), bands, np.float32)
+        values[:, blank] = np.nan
+        return values.reshape(-1, *window[2:])
 
 
 def resampled_cube(cube: Cube, target: Bands) -> Cube:

@@ -9,10 +9,9 @@ import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 
-from soilcube.kernels.decoding import blank_pixels
 from soilcube.kernels.regridding import add_to_cells
 from soilcube.tiles.cube import Costs, Cube, Reading
-from soilcube.tiles.derived import Derived, as_pixels
+from soilcube.tiles.derived import Derived, as_pixels, read_judged
 from soilcube.tiles.grid import Window
 
 # Sums run over fixed blocks of the source, so that no mean depends on the window.
@@ -29,11 +28,12 @@ class _Averaged(Derived):
         return part
 
     def costs(self, bands: NDArray[np.intp]) -> Costs:
-        read, held = self.source.costs(bands)
-        return Costs(
-            read * self.side**2,
-            held * min(self.side**2, (_BLOCK / self.tile) ** 2) + 12 * len(bands),
-        )
+        return Costs(self.source.costs(bands).read * self.side**2, 12 * len(bands) + 32)
+
+    def fixed_bytes(self, bands: NDArray[np.intp]) -> float:
+        # One block is still held while the next is read.
+        held = self.source.costs(bands).held + len(bands) * self.source.encoding.dtype.itemsize
+        return (held + 32) * _BLOCK**2 + self.source.fixed_bytes(bands)
 
     def covers(self, window: Window) -> bool:
         return self.source.covers(self._under(window))
@@ -52,25 +52,34 @@ class _Averaged(Derived):
         counts = np.zeros(sums.shape, np.float32)
         # A cell is traced to the lowest-numbered source under it.
         numbers = np.full(window[2:], np.nan, np.float32)
-        totals: dict[str, int] = {}
+        totals: dict[str, NDArray[np.int64]] = {}
         for _, part in under.split(_BLOCK):
             if not source.covers(part):
                 continue
-            stored, traced, found = source.read_traced(part, bands)
+            (stored, traced, tallies), blank = read_judged(source, part, bands)
             pixels, within = as_pixels(source, stored), part.relative_to(under)
-            blank = blank_pixels(pixels, source.preprocess == "raw").reshape(part[2:])
+            keep = np.where(blank, np.nan, 1.0).reshape(part[2:])
             room, corner = np.zeros((3, part.width)), (within.row, within.column)
-            add_to_cells(pixels, np.where(blank, np.nan, 1.0), corner, side, room, sums, counts)
-            totals |= {name: totals.get(name, 0) + count for name, count in found.items()}
+            add_to_cells(pixels, keep, corner, side, room, sums, counts)
+            for name, tally in tallies.items():
+                total = totals.setdefault(name, np.zeros(window[2:], np.int64))
+                _fold(np.add, tally, within, side, total)
             if traced is not None:
-                rows, columns = (np.arange(cut.start, cut.stop) // side for cut in within.slices)
-                for axis, cells in enumerate((rows, columns)):
-                    traced = np.fmin.reduceat(traced, np.unique(cells, return_index=True)[1], axis)
-                cells = numbers[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-                np.fmin(cells, traced, out=cells)
+                _fold(np.fmin, traced, within, side, numbers)
         with np.errstate(invalid="ignore"):
             means = np.divide(sums, counts, out=counts, casting="same_kind")
         return Reading(means, numbers if self.sources else None, totals)
+
+
+def _fold(
+    merge: np.ufunc, values: NDArray[Any], place: Window, side: int, cells: NDArray[Any]
+) -> None:
+    """Merge the `values` of a window of pixels into the cells that they lie in."""
+    rows, columns = (np.arange(cut.start, cut.stop) // side for cut in place.slices)
+    for axis, numbers in enumerate((rows, columns)):
+        values = merge.reduceat(values, np.unique(numbers, return_index=True)[1], axis)
+    target = cells[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    merge(target, values, out=target)
 
 
 def averaged(cube: Cube, side: int) -> Cube:

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.errors import InputError, listing
-from soilcube.kernels.decoding import blank_pixels
 from soilcube.kernels.filters import BandFilter, filter_bands
 from soilcube.tiles.cube import Cube
-from soilcube.tiles.derived import Derived, read_pixels
+from soilcube.tiles.derived import Derived, as_pixels, read_judged
 from soilcube.tiles.grid import Window
 
 _COPY = BandFilter(np.zeros(1, np.int64), np.ones(1, np.int64), np.ones((1, 1)))
@@ -25,7 +24,8 @@ class _Calibrated(Derived):
     offset: NDArray[np.float64]
 
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
-        pixels = read_pixels(self.source, window, bands)
+        reading, blank = read_judged(self.source, window, bands)
+        pixels = as_pixels(self.source, reading.stored)
         out = np.empty((len(bands), window.height * window.width), np.float32)
         for row, (gain, offset) in enumerate(
             zip(self.gain[bands], self.offset[bands], strict=True)
@@ -33,7 +33,7 @@ class _Calibrated(Derived):
             line = pixels._replace(scale=pixels.scale * gain, offset=pixels.offset * gain + offset)
             filter_bands(_COPY, line, np.array([row]), range(out.shape[1]), out[row:])
         # An offset would disguise undeclared fill as a spectrum.
-        out[:, blank_pixels(pixels, True)] = np.nan
+        out[:, blank] = np.nan
         return out.reshape(-1, window.height, window.width)
 
 
@@ -56,9 +56,9 @@ def calibrated(cube: Cube, measured: NDArray[np.float64], known: NDArray[np.floa
             "lie where --panels says, and that their spectra span the cube's."
         )
     gain, offset = np.where(good, gain, np.nan), np.where(good, level - gain * middle, np.nan)
-    note = f"Calibrated to reflectance by {len(known)} panels"
+    note = f"Calibrated to reflectance by {len(known)} panel" + "s" * (len(known) > 1)
     if not contrast[good].all():
-        note += ", through zero, since they are equally bright"
+        note += ", with a line through zero: an offset needs a dark panel and a bright one"
     if lost := listing(cube.bands.wavelength[cube.bands.good & ~good].tolist()):
         note += f"; they cannot calibrate {lost} nm, which are flagged bad"
     return _Calibrated.of(

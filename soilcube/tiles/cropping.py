@@ -85,7 +85,8 @@ class _Cropped(Derived):
         stored = reading.stored.astype(self.encoding.dtype)
         np.copyto(stored, fill_value(self.encoding), casting="unsafe", where=outside)
         traced = None if reading.source is None else np.where(outside, np.nan, reading.source)
-        return Reading(stored, traced, reading.counts)
+        tallies = {name: tally * ~outside for name, tally in reading.tallies.items()}
+        return Reading(stored, traced, tallies)
 
 
 def cropped(cube: Cube, geometry: shapely.Geometry) -> Cube:

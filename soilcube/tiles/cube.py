@@ -34,7 +34,8 @@ class Reading(NamedTuple):
     stored: NDArray[Any]
     source: NDArray[np.float32] | None
     """Each pixel's place in `Cube.sources`, counted from 1, if there are any."""
-    counts: dict[str, int]
+    tallies: dict[str, NDArray[np.int64]]
+    """Whole numbers for each pixel, whose totals are the same whatever the tiles are."""
 
 
 class Costs(NamedTuple):
@@ -79,6 +80,10 @@ class Cube(ABC):
     def costs(self, bands: NDArray[np.intp]) -> Costs:
         size = len(bands) * self.encoding.dtype.itemsize
         return Costs(size, size)
+
+    def fixed_bytes(self, bands: NDArray[np.intp]) -> float:
+        """Memory that a read holds beyond its `costs`, however small its window is."""
+        return 0.0
 
     def covers(self, window: Window) -> bool:
         """False only where the window is known to hold no data without reading it."""

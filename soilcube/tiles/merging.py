@@ -34,7 +34,7 @@ def shared_assumptions(cubes: Sequence[Cube]) -> list[str]:
 
 def shared_bands(cubes: Sequence[Cube], assumed: list[str]) -> Bands:
     first = cubes[0]
-    remedy = f"Pass --resample {first.name} to put them on one set of bands, or use them apart."
+    remedy = "Pass --resample with one of their paths, or with a step in nm, or use them apart."
     largest = 0.0
     for cube in cubes[1:]:
         if cube.preprocess != first.preprocess:

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from soilcube.errors import InputError, listing
 from soilcube.tiles.cube import Costs, Cube, Reading
+from soilcube.tiles.derived import judging_bands
 from soilcube.tiles.grid import Grid, Window
 from soilcube.tiles.layout import FLOAT32
 from soilcube.tiles.merging import shared_assumptions, shared_bands, shared_encoding
 from soilcube.tiles.placement import Placement, move, shared_grid
 from soilcube.tiles.source_values import fill_value
-from soilcube.tiles.warping import Share, judging_bands
+from soilcube.tiles.warping import Share
 
 RULES = {
     "centre": "the one whose centre line is nearest",
@@ -27,7 +28,9 @@ RULES = {
 WARPS = ("nearest", "bilinear")
 PARTS_PER_MILLION = 1e6
 _LONG = 1.5
-_BYTES_TO_PLACE_A_PIXEL = 400
+_ROWS_TO_FIND_A_CENTRE = 12
+_BYTES_TO_PLACE_A_PIXEL = 300
+_BYTES_TO_RANK_A_SOURCE = 120
 
 
 class _Centre(NamedTuple):
@@ -53,6 +56,8 @@ class Mosaic(Cube):
     centres: tuple[_Centre | None, ...]
     rule: str
     warp: str
+    depth: int
+    """The most sources that a window is likely to touch."""
 
     def covers(self, window: Window) -> bool:
         return any(placement.touches(window) for placement in self.placements)
@@ -65,14 +70,16 @@ class Mosaic(Cube):
         return next((p.source.tile for p in self.placements if p.source.tile), None)
 
     def costs(self, bands: NDArray[np.intp]) -> Costs:
-        read, held = np.max(
-            [placement.source.costs(bands) for placement in self.placements], axis=0
-        )
+        read, held = np.transpose([placement.source.costs(bands) for placement in self.placements])
+        density = np.array([placement.density for placement in self.placements])
         # A turned window's box in its source has up to twice its area.
-        spread = 1 if all(placement.place for placement in self.placements) else 2
-        copies = 5 if self.rule == "mean" else 2
-        own = copies * len(bands) * self.encoding.dtype.itemsize + _BYTES_TO_PLACE_A_PIXEL
-        return Costs(read, spread * held + own)
+        spread = density * [1 if placement.place else 2 for placement in self.placements]
+        # A source in another encoding passes through float64.
+        held += [12 * len(bands) * (p.source.encoding != self.encoding) for p in self.placements]
+        copies = 4 if self.rule == "mean" else 1
+        own = copies * len(bands) * self.encoding.dtype.itemsize
+        own += _BYTES_TO_PLACE_A_PIXEL + self.depth * _BYTES_TO_RANK_A_SOURCE
+        return Costs(float((density * read).max()), float((spread * held).max()) + own)
 
     def read(self, window: Window, bands: NDArray[np.intp]) -> NDArray[Any]:
         return self.read_traced(window, bands).stored
@@ -109,8 +116,9 @@ class Mosaic(Cube):
             for share, has_data in zip(shares, valid, strict=True):
                 out.fill(np.nan)
                 place(share, has_data, out)
-                sums += np.nan_to_num(out)
-                counts += np.isfinite(out)
+                known = np.isfinite(out)
+                np.add(sums, out, out=sums, where=known)
+                counts += known
             np.divide(sums, counts, out=out, where=counts > 0)
         else:
             for at, share in enumerate(shares):
@@ -123,7 +131,7 @@ class Mosaic(Cube):
 
 def _disagreement(
     samples: NDArray[np.float64], valid: NDArray[np.bool_], ranks: NDArray[np.float64]
-) -> dict[str, int]:
+) -> dict[str, NDArray[np.int64]]:
     """Where two sources have data: how far the best two differ, as a share of their mean."""
     shared = valid.sum(axis=0) > 1
     if not shared.any():
@@ -135,9 +143,9 @@ def _disagreement(
         np.nansum(abs(one) + abs(other), axis=0),
     )
     shares = 2 * difference / np.where(level > 0, level, np.inf)
-    # Whole numbers add up to the same total whatever the tiles are.
-    total = np.round(shares * PARTS_PER_MILLION).astype(np.int64).sum()
-    return {"overlap": int(shared.sum()), "disagreement_ppm": int(total)}
+    parts = np.zeros(shared.shape, np.int64)
+    parts[shared] = np.round(shares * PARTS_PER_MILLION)
+    return {"overlap": shared.astype(np.int64), "disagreement_ppm": parts}
 
 
 def combine(
@@ -145,7 +153,7 @@ def combine(
     rule: str = "centre",
     warp: str = "nearest",
     north_up: bool = False,
-    fineness: float = 1.0,
+    pixel: float | None = None,
 ) -> Cube:
     """One cube from sources that share their wavelengths. See `shared_grid` for its grid."""
     if not cubes:
@@ -154,19 +162,20 @@ def combine(
         if value not in known:
             raise InputError(f"{option} is {value!r}. Choose from {listing(known)}.")
     first = cubes[0]
-    if len(cubes) == 1 and not north_up and fineness == 1:
+    if len(cubes) == 1 and not north_up and pixel is None:
         return first
     name = first.name + f" and {len(cubes) - 1} more" * (len(cubes) > 1)
     assumed = shared_assumptions(cubes)
-    grid = shared_grid(cubes, name, north_up, fineness)
+    grid = shared_grid(cubes, name, north_up, pixel)
     placements = tuple(Placement.of(cube, grid) for cube in cubes)
     warped = [placement.source.name for placement in placements if placement.place is None]
     if len(cubes) == 1 and not warped:
         return first
     if warped:
+        size = f" whose pixels are {grid.transform.a:g} wide" if pixel is None else ""
+        which = "Warped" if len(warped) == len(cubes) else f"{listing(warped, 3)}: warped"
         assumed.append(
-            f"{listing(warped, 3)}: warped ({warp}) onto a north-up grid whose pixels are "
-            f"{grid.transform.a:g} wide; --resolution and --warp change that."
+            f"{which} ({warp}) onto a north-up grid{size}; --resolution and --warp change that."
         )
     outlines = [placement.outline for placement in placements]
     overlapping = _overlapping(outlines)
@@ -198,6 +207,7 @@ def combine(
         centres=tuple(centres),
         rule=rule if overlapping else "first",
         warp=warp if warped else "nearest",
+        depth=int(np.bincount(shapely.STRtree(outlines).query(outlines, "intersects")[0]).max()),
     )
 
 
@@ -211,7 +221,7 @@ def _overlapping(outlines: list[shapely.Polygon]) -> set[int]:
 def _centre(cube: Cube, grid: Grid, bands: NDArray[np.intp]) -> _Centre:
     """From a few rows of the source, since a swath may lie aslant in its raster."""
     own = cube.grid
-    count = min(own.height, 6 if cube.tile else 16)
+    count = min(own.height, _ROWS_TO_FIND_A_CENTRE)
     rows = (own.height * (np.arange(count) + 0.5) / count).astype(int)
     placement = Placement.of(cube, own)
     shares = [Share(placement, own, Window(int(row), 0, 1, own.width)) for row in rows]

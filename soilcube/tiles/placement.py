@@ -90,6 +90,11 @@ class Placement:
         edge = outline(source.grid, grid)
         return cls(source, None, edge, _enclosing(edge))
 
+    @property
+    def density(self) -> float:
+        """The source's pixels in each of the mosaic's."""
+        return float(self.source.grid.height * self.source.grid.width / self.outline.area)
+
     def touches(self, window: Window) -> bool:
         part = self.bounds.overlap(window)
         if part is None or self.place:
@@ -109,10 +114,10 @@ def _enclosing(geometry: Any) -> Window:
     return Window(row, column, math.ceil(bottom) - row, math.ceil(right) - column)
 
 
-def shared_grid(cubes: Sequence[Cube], name: str, north_up: bool, fineness: float = 1.0) -> Grid:
+def shared_grid(cubes: Sequence[Cube], name: str, north_up: bool, pixel: float | None) -> Grid:
     """The sources' own grid if they share one; otherwise, or on request, a north-up one.
 
-    That has the first projected CRS among them, and their median pixel size over `fineness`.
+    That has the first projected CRS among them, and `pixel` or else their median pixel size.
     """
     first = cubes[0]
     for cube in cubes:
@@ -129,8 +134,8 @@ def shared_grid(cubes: Sequence[Cube], name: str, north_up: bool, fineness: floa
     base = first.grid
     turned = base.is_rotated or base.transform.e > 0 or base.transform.a < 0
     places = [whole_pixel_place(cube.grid, base) for cube in cubes]
-    if None in places or fineness != 1 or (north_up and turned):
-        base = _north_up(cubes, fineness)
+    if None in places or pixel or (north_up and turned):
+        base = _north_up(cubes, pixel)
     outlines = [outline(cube.grid, base) for cube in cubes]
     if not np.isfinite(shapely.get_coordinates(outlines)).all():
         raise InputError(f"The sources of {name} lie too far apart for one CRS. Check their CRSs.")
@@ -139,7 +144,7 @@ def shared_grid(cubes: Sequence[Cube], name: str, north_up: bool, fineness: floa
     return base.cut(around)
 
 
-def _north_up(cubes: Sequence[Cube], fineness: float) -> Grid:
+def _north_up(cubes: Sequence[Cube], pixel: float | None) -> Grid:
     grids = [cube.grid for cube in cubes]
     crs = grids[0].crs
     if not all(_same_crs(grid.crs, crs) for grid in grids):
@@ -148,7 +153,7 @@ def _north_up(cubes: Sequence[Cube], fineness: float) -> Grid:
         crs = next((grid.crs for grid in grids if CRS(grid.crs).is_projected), crs)
     units = Grid(1, 1, Affine.identity(), crs)
     sizes = [math.sqrt(outline(grid, units).area / (grid.height * grid.width)) for grid in grids]
-    size = float(f"{np.quantile(sizes, 0.5, method='lower') / fineness:.6g}")
+    size = pixel or float(f"{np.quantile(sizes, 0.5, method='lower'):.6g}")
     # Starting from a source that is already like this spares it the warp.
     for grid in grids:
         candidate = Grid(1, 1, Affine(size, 0, grid.transform.c, 0, -size, grid.transform.f), crs)

@@ -19,6 +19,7 @@ _SIGMAS_IN_FWHM = 2 * np.sqrt(2 * np.log(2))
 _REACH = 1.6
 # A band only a little wider than the source's is interpolated: there is too little to average.
 _WIDER = 1.5
+_INTERPOLATED_BANDS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Resampler:
         widths = np.where(np.isnan(target.fwhm), _steps(target.wavelength), target.fwhm)
         sources = [np.empty(0, np.intp)] * len(target)
         weights = [np.empty(0)] * len(target)
-        run_of = np.full(len(target), -1)
+        run_of, fwhm = np.full(len(target), -1), target.fwhm.copy()
         for number, run in enumerate(source.runs()):
             centres, steps = source.wavelength[run], _steps(source.wavelength[run])
             own = np.where(np.isnan(source.fwhm[run]), steps, source.fwhm[run])
@@ -48,6 +49,8 @@ class Resampler:
                 used = np.arange(used[0], used[-1] + 1)
                 sources[band], weights[band] = run[used], response[used] / response.sum()
                 run_of[band] = number
+                if len(used) > _INTERPOLATED_BANDS:
+                    fwhm[band] = widths[band]
         if (run_of < 0).all():
             raise InputError(
                 f"{name} ({source.span()}) covers none of the bands in --resample "
@@ -55,9 +58,8 @@ class Resampler:
             )
         # A break in either sensor's spectrum is a break in the result.
         segment = np.unique([target.segment, run_of], axis=1, return_inverse=True)[1].ravel()
-        return cls(
-            replace(target, good=run_of >= 0, segment=segment.astype(np.int32)), sources, weights
-        )
+        bands = replace(target, good=run_of >= 0, fwhm=fwhm, segment=segment.astype(np.int32))
+        return cls(bands, sources, weights)
 
     def inputs(self, wanted: NDArray[np.intp]) -> NDArray[np.intp]:
         """The source's bands that the `wanted` ones need."""
@@ -75,6 +77,15 @@ class Resampler:
                 )
                 filter_bands(operator, pixels, rows, range(count), result[row:])
         return result
+
+
+def is_broader(target: Bands, source: Bands) -> bool:
+    """Whether most of `target`'s bands are known to span several of `source`'s each."""
+    target, source = target.only_good(), source.only_good()
+    nearest = source.locate(target.wavelength, np.inf)
+    steps = _steps(source.wavelength)[nearest]
+    wider = target.fwhm >= _WIDER * np.fmax(source.fwhm[nearest], steps)
+    return bool(np.mean(wider & (_steps(target.wavelength) >= _WIDER * steps)) > 0.5)
 
 
 def regular_bands(source: Bands, step: float) -> Bands:

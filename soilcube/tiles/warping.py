@@ -17,15 +17,6 @@ from soilcube.tiles.placement import Placement, move
 from soilcube.tiles.source_values import fill_value, is_nodata
 
 _MOST_VALUES_READ = 1 << 24
-_JUDGING_BANDS = 3
-
-
-def judging_bands(good: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """A few bands that say where a source has data, whichever others are being read."""
-    usable = np.flatnonzero(good)
-    return np.unique(
-        usable[(len(usable) * (np.arange(_JUDGING_BANDS) + 0.5) / _JUDGING_BANDS).astype(int)]
-    )
 
 
 class Share:
