@@ -1,61 +1,20 @@
 import pickle
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import rasterio.merge
 from affine import Affine
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
-from pyproj import CRS
+from numpy.testing import assert_allclose, assert_array_equal
 
-from soilcube.bands import Bands
 from soilcube.errors import InputError
-from soilcube.tiles import mosaic
 from soilcube.tiles.band_metadata import Overrides
-from soilcube.tiles.cube import Cube, Encoding
 from soilcube.tiles.envi import open_envi
 from soilcube.tiles.geotiff import open_geotiff
-from soilcube.tiles.grid import Grid, Window
+from soilcube.tiles.grid import Window
 from soilcube.tiles.mosaic import combine
+from tests.cubes import VALUES, arranged, by_gdal, physical, source
 from tests.rasters import TRANSFORM, notes, random_values, read_all, write_envi, write_geotiff
-
-UTM_33, UTM_32 = (CRS.from_epsg(code).to_wkt() for code in (32633, 32632))
-VALUES = random_values((3, 4, 5))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class InMemory(Cube):
-    values: np.ndarray
-    reads: list
-
-    def read(self, window, bands):
-        self.reads.append((window, bands.tolist()))
-        return self.values[bands, *window.slices].copy()
-
-
-def source(values=VALUES, at=(0, 0), *, transform=TRANSFORM, crs=UTM_33, bands=None, **encoding):
-    return InMemory(
-        name=f"at_{at[0]}_{at[1]}",
-        format="memory",
-        grid=Grid(*values.shape[1:], transform @ Affine.translation(at[1], at[0]), crs),
-        bands=bands or arranged([400, 410, 420]),
-        encoding=Encoding(values.dtype, **encoding),
-        values=values,
-        reads=[],
-    )
-
-
-def arranged(*arguments):
-    return Bands.arrange(*arguments)[0]
-
-
-def physical(cube):
-    stored, encoding = read_all(cube), cube.encoding
-    assert stored.dtype == encoding.dtype
-    values = stored.astype(float) * encoding.scale + encoding.offset
-    return np.where(stored == encoding.nodata, np.nan, values)
 
 
 def test_one_cube_is_returned_as_it_is():
@@ -77,34 +36,73 @@ def test_sources_are_placed_and_gaps_are_nodata(degrees):
     assert not cube.assumed
 
 
-@given(st.integers(0, 10_000), st.sets(st.integers(0, 2), min_size=1), st.integers(1, 5))
-def test_the_first_source_with_data_wins_whatever_is_read(seed, chosen, size):
-    random = np.random.default_rng(seed)
-    corners = [(0, 0), *random.integers(0, 4, (2, 2)).tolist()]
-    bands = arranged([400, 410, 420], [True, True, False])
-    layers = [(VALUES + 200 * at) * (random.random(VALUES.shape) < 0.4) for at in range(3)]
-    pairs = list(zip(layers, corners, strict=True))
-    cube = combine([source(layer, at, bands=bands, nodata=0) for layer, at in pairs])
-    expected = np.zeros((3, cube.grid.height, cube.grid.width), "int16")
-    for layer, corner in pairs:
-        for row, column in np.ndindex(layer.shape[1:]):
-            spectrum = expected[:, corner[0] + row, corner[1] + column]
-            if not spectrum[:2].any():
-                spectrum[:] = layer[:, row, column]
-    chosen = np.array(sorted(chosen))
-    for window in cube.grid.tiles(size, size + 1):
-        assert_array_equal(cube.read(window, chosen), expected[chosen, *window.slices])
+def crossing_lines(fill):
+    """Three lines; their values on the mosaic's grid; and distances to their centre lines.
+
+    The first lies aslant in a north-up raster, with `fill` around it. The others are turned.
+    """
+    swath = Affine.translation(36, 36) @ Affine.rotation(-27)
+    across, along = ~swath @ tuple(np.indices((72, 72))[::-1] + 0.5)
+    aslant = np.where((abs(across) < 7) & (abs(along) < 36), random_values((3, 72, 72)), fill)
+    lines = [source(aslant.astype("int16"), nodata=-9)]
+    ends = [[TRANSFORM @ swath @ (0, row) for row in (0, 70)]]
+    for seed, degrees in ((1, -20), (2, 7)):
+        turned = TRANSFORM @ Affine.translation(20.3 + 9 * seed, 5.1) @ Affine.rotation(degrees)
+        lines.append(source(random_values((3, 60, 14), seed=seed), transform=turned, nodata=-9))
+        ends.append([turned @ (7, row) for row in (0, 60)])
+    grid = combine(lines).grid
+    own = [np.where(line.values == fill, np.nan, line.values) for line in lines]
+    warped = [by_gdal(values, line.grid, grid) for values, line in zip(own, lines, strict=True)]
+    x, y = grid.transform @ tuple(np.indices((grid.height, grid.width))[::-1] + 0.5)
+    distances = [
+        abs((x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)) / np.hypot(x1 - x0, y1 - y0)
+        for (x0, y0), (x1, y1) in ends
+    ]
+    return lines, np.array(warped), np.array(distances)
+
+
+@pytest.mark.parametrize("fill", [-9, 0], ids=["declared", "undeclared"])
+@pytest.mark.parametrize("rule", ["centre", "first", "mean"])
+def test_each_overlap_rule_matches_numpy(rule, fill):
+    lines, warped, distances = crossing_lines(fill)
+    cube = combine(lines, rule)
+    has_data = np.isfinite(warped[:, 0])
+    assert (has_data.sum(axis=0) == 3).any()
+    ranks = np.where(has_data, np.arange(3)[:, None, None] if rule == "first" else distances, 1e9)
+    winner, best = ranks.argmin(axis=0), np.sort(ranks, axis=0)
+    # A centre line is found from whole pixels, so ties within half a pixel may go either way.
+    clear = has_data.any(axis=0) & (best[1] - best[0] >= 1)
+    assert clear.sum() > 0.9 * has_data.any(axis=0).sum()
+    expected = np.take_along_axis(warped, winner[None, None], axis=0)[0]
+    if rule == "mean":
+        expected = np.ma.masked_invalid(warped).mean(axis=0).filled(np.nan)
+    assert_allclose(physical(cube)[:, clear], expected[:, clear], rtol=1e-6)
+    traced = cube.read_traced(cube.grid.whole, np.array([1])).source
+    assert_array_equal(traced[clear], winner[clear] + 1)
+    assert_array_equal(np.isfinite(traced), has_data.any(axis=0))
     assert "Where sources overlap" in notes(cube)
 
 
-def test_other_bands_are_read_only_where_an_overlap_needs_them(monkeypatch):
-    monkeypatch.setattr(mosaic, "_MOST_VALUES_PROBED", 1)
-    holed = VALUES.copy()
-    holed[:, 0, 0] = holed[:2, 2, 4] = 0
-    first, hidden = source(holed, nodata=0), source(VALUES[:, :, :1], (0, 4), nodata=0)
-    combine([first, hidden]).read(first.grid.whole, np.array([0]))
-    assert first.reads[1:] == [(Window(2, 4, 1, 1), [1]), (Window(2, 4, 1, 1), [2])]
-    assert not hidden.reads
+@pytest.mark.parametrize("warp", ["nearest", "bilinear"])
+@pytest.mark.parametrize("rule", ["centre", "first", "mean"])
+def test_no_pixel_depends_on_the_window_or_the_bands_that_are_read(rule, warp):
+    cube = combine(crossing_lines(0)[0], rule, warp)
+    whole = cube.read_traced(cube.grid.whole, np.arange(3))
+    for number, window in enumerate(cube.grid.tiles(17, 11)):
+        band = np.array([number % 3])
+        part = cube.read_traced(window, band)
+        assert part.stored.tobytes() == whole.stored[band, *window.slices].tobytes()
+        assert_array_equal(part.source, whole.source[window.slices])
+
+
+def test_a_line_is_read_only_where_it_lies():
+    lines = [source(transform=TRANSFORM @ Affine.rotation(45)), source(at=(30, 30))]
+    cube = combine(lines)
+    corner = Window(0, cube.grid.width - 9, 9, 9)
+    assert not cube.covers(corner)
+    assert np.isnan(cube.read(corner, np.arange(3))).all()
+    cube.read(Window(0, 0, 9, 9), np.arange(3))
+    assert [bool(line.reads) for line in lines] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -152,11 +150,7 @@ def test_metadata_is_merged():
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        (source(at=(0, 5), crs=UTM_32), "at_0_0 is in .*33N, but at_0_5 is in .*32N"),
-        (source(at=(0, 5), crs=None), "at_0_5 is in no known CRS"),
-        (source(transform=TRANSFORM @ Affine.scale(1.5)), "2 by 2 .* 3 by 3"),
-        (source(transform=TRANSFORM @ Affine.rotation(5)), "of 0 degrees.* of -5 degrees"),
-        (source(at=(0, 5.5)), r"\(400000, 5800000\) .* \(400011, 5800000\).* 5.50 columns"),
+        (source(at=(0, 5), crs=None), "Only one of at_0_0 and at_0_5 has a known CRS"),
         (source(transform=Affine.identity(), crs=None), "no georeferencing"),
         (source(bands=arranged([400, 412, 420])), "at 410 nm where .* at 412 nm"),
         (source(VALUES[:2], bands=arranged([400, 410])), "3 bands.* 2 bands"),
