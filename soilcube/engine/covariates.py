@@ -24,7 +24,7 @@ from soilcube.tiles.landsat.products import open_product
 from soilcube.tiles.landsat.quality import KINDS
 from soilcube.tiles.landsat.scene import REFLECTIVE, THERMAL, Scene, open_scene
 from soilcube.tiles.layout import Layout
-from soilcube.tiles.rasters import open_raster
+from soilcube.tiles.rasters import Raster, open_raster
 from soilcube.tiles.sources import expand
 
 _log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ def covariates(
     if not layers:
         raise InputError(f"{name} has too few bands for any layer. Add bands 2, 4 to 7 and 10.")
 
-    sources = [*filter(None, [opened]), *tiles, *covers]
+    sources: list[Scene | Raster] = [*filter(None, [opened]), *tiles, *covers]
     parameters = {
         "layers": list(layers),
         "mask": list(kinds),
@@ -179,11 +179,9 @@ def _notices(surface: Surface, kinds: Sequence[str], weather: dict[str, Any]) ->
         numbers = sorted({_BAND_NUMBERS[band] for bands in lacking.values() for band in bands})
         notices.append(f"The scene has no band {listing(numbers)}. Left out: {listing(lacking)}.")
     if unmasked := [kind for kind in kinds if kind not in scene.flags]:
-        cause = (
-            "quality band does not mark" if scene.quality else "quality band is absent, so it keeps"
-        )
+        cause = "does not mark" if scene.quality else "is absent, so nothing masks"
         notices.append(
-            f"The scene's {cause} {listing(unmasked)}. "
+            f"The scene's quality band {cause} {listing(unmasked)}. "
             "Check the layers; --land-cover and --area can mask more."
         )
     if surface.dark:

@@ -59,7 +59,7 @@ def _histograms(bands: Mapping[str, Band], window: Window) -> Histograms:
 
 
 def without_haze(reflectance: Values, dark: float) -> Values:
-    return np.maximum(reflectance + (DARK_REFLECTANCE - dark), 0)
+    return np.asarray(np.maximum(reflectance + (DARK_REFLECTANCE - dark), 0))
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Atmosphere:
 
 
 def brightness_temperature(radiance: Values, k1: float, k2: float) -> Values:
-    return k2 / np.log(k1 / radiance + 1)
+    return np.asarray(k2 / np.log(k1 / radiance + 1), np.float32)
 
 
 def emissivity(red: Values, nir: Values) -> Values:

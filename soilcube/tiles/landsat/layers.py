@@ -45,7 +45,8 @@ def _evi(nir: Values, red: Values, blue: Values) -> Values:
 
 
 def _albedo(blue: Values, red: Values, nir: Values, swir1: Values, swir2: Values) -> Values:
-    return 0.356 * blue + 0.130 * red + 0.373 * nir + 0.085 * swir1 + 0.072 * swir2 - 0.0018
+    weighted: Values = 0.356 * blue + 0.130 * red + 0.373 * nir + 0.085 * swir1 + 0.072 * swir2
+    return weighted - 0.0018
 
 
 def _plausible(kelvin: Values) -> Values:

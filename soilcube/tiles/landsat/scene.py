@@ -19,6 +19,7 @@ from soilcube.tiles.grid import Grid, Window
 from soilcube.tiles.landsat import quality
 from soilcube.tiles.landsat.mtl import Mtl
 from soilcube.tiles.landsat.products import Product
+from soilcube.tiles.landsat.quality import Flags
 from soilcube.tiles.placement import whole_pixel_place
 from soilcube.tiles.rasters import Raster, open_with_gdal
 from soilcube.tiles.source_grid import is_georeferenced
@@ -61,7 +62,7 @@ class Scene:
     planck: tuple[float, float] | None
     """K1 and K2, if the thermal band is radiance rather than surface temperature."""
     quality: Raster | None
-    flags: quality.Flags
+    flags: Flags
     acquired: str | None
     assumed: tuple[str, ...]
     files: tuple[Path, ...]
@@ -137,7 +138,7 @@ def _stated_files(mtl: Mtl) -> dict[str, str]:
     return {band: mtl.get(f"FILE_NAME_{key}") or "" for band, key in keys.items()}
 
 
-def _flags(mtl: Mtl) -> quality.Flags:
+def _flags(mtl: Mtl) -> Flags:
     if mtl.get("COLLECTION_NUMBER") is None:
         return quality.PRE_COLLECTION
     return quality.COLLECTION_1 if mtl.number("COLLECTION_NUMBER") == 1 else quality.COLLECTION_2
