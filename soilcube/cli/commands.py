@@ -9,6 +9,8 @@ import soilcube
 from soilcube.cli import parameters as shared
 from soilcube.cli import printing, stations
 from soilcube.cli.compare import compare
+from soilcube.cli.covariates import covariates
+from soilcube.cli.interpolate import interpolate
 from soilcube.cli.parameters import (
     METADATA,
     RUNNING,
@@ -217,6 +219,8 @@ def train(
 
 
 app.command()(compare)
+app.command()(covariates)
+app.command()(interpolate)
 app.add_typer(stations.app, name="stations")
 
 
