@@ -1,4 +1,4 @@
-"""`stations select` on 55 devices and a year of 15-minute readings: `python benchmarks/stations.py`.
+"""Selection over 55 devices and a year of 15-minute readings: `python benchmarks/stations.py`.
 
 Each time is that of the whole command, with its start-up, its tables and its timeline.
 """

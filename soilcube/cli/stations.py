@@ -111,7 +111,7 @@ def _print_selection(kept: "pd.DataFrame", output: Path) -> None:
         lines = [(row["stages"], *(f"{row[count]:,}" for count in counts)) for row in stages]
         print(columns([("stages", *counts), *lines]))
         most = max(summary["sensitivity"], key=lambda row: row["changed"])
-        print(f"Changing one weight by up to half replaces at most {most['changed']} intervals.")
+        print(f"The most intervals replaced by changing a weight by half: {most['changed']}")
     names = ["dropped", *(["ablation", "sensitivity"] if stages else [])]
     tables = (output.with_name(f"{output.stem}-{name}.csv") for name in names)
     print(output, *tables, output.with_suffix(".png"), sep="\n")

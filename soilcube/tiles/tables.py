@@ -11,26 +11,24 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from soilcube.errors import InputError, listing
 from soilcube.tiles.band_names import with_decimal_point
 from soilcube.tiles.cells import decimal_mark, is_number, typed_column
+from soilcube.tiles.lines import whole_lines
 
 # In order of preference: a file with decimal commas splits evenly at its commas too.
 _SEPARATORS = "\t;|,"
-_TOP_ROWS = 100
+_FEWEST_TOP_ROWS, _TOP_ROWS = 5, 100
 # A cover sheet has notes, or labels with their values. A table fills more cells of a row.
 _TABLE_BREADTH = 3
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;:|\t])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|mean|average):?", re.IGNORECASE)
-_QUOTED = re.compile(r'"[^"\n]*"')
-_BLANKS = _SEPARATORS + ' "\x1a'
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
 
@@ -68,34 +66,18 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str, list[int]]:
     name = printable(path.name)
     with _opening(path):
         text, separator = _sheet_text(path) if zipfile.is_zipfile(path) else _text(path)
-    lines = (text if text.isascii() else printable(text)).split("\n")
-    top = _filled_rows(islice(_parsed_rows(lines, separator, name), _TOP_ROWS), name)
+    text = text if text.isascii() else printable(text)
+    top = _top_rows(text, separator, name)
     usual = Counter(len(row.cells) for row in top).most_common(1)[0][0]
     # Rows that have run together would pass for the header.
     top = [row for row in top if row.filled < 2 * usual - 1] or top
     header, *body = top[_header_position(top) :]
     _check_body(header, [row._replace(cells=header.cells) for row in body[:1]], name)
-    first = body[0].line
-    lines = bare = lines[first - 1 :]
-    if '"' in text:
-        bare = _QUOTED.sub("", "\n".join(lines)).split("\n")
-    cuts = np.array([-1 if '"' in line else line.count(separator) for line in bare])
+    first, width = body[0].line, max(len(header.cells), usual)
     named = max(at for at, cell in enumerate(header.cells, 1) if cell)
-    most = max(len(header.cells), usual)
-    whole = (named <= cuts + 1) & (cuts < most)
-    frame = pd.read_csv(
-        io.BytesIO("\n".join(compress(lines, whole.tolist())).encode()),
-        sep=separator,
-        names=range(most),
-        dtype=object,
-        na_filter=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-    )
-    frame.index = pd.Index(np.flatnonzero(whole)[: len(frame)] + first)
+    frame, broken = whole_lines(text, first, separator, range(named, width + 1), name)
     shifted = (frame.iloc[:, len(header.cells) :] != "").any(axis=1)
-    broken = [at + first for at in np.flatnonzero(~whole).tolist() if lines[at].strip(_BLANKS)]
-    labels = list(_named_columns(header, [_Row(first, ["0"] * most)], name))
+    labels = list(_named_columns(header, [_Row(first, ["0"] * width)], name))
     frame = frame.iloc[:, : len(labels)].set_axis(labels, axis=1)
     return frame[~shifted], separator, sorted(broken + frame.index[shifted].tolist())
 
@@ -133,6 +115,17 @@ def _filled_rows(rows: Iterable[_Row], name: str) -> list[_Row]:
     if not (filled := [row for row in rows if any(row.cells)]):
         raise InputError(f"{name} is empty. Save or export the table again.")
     return filled
+
+
+def _top_rows(text: str, separator: str, name: str) -> list[_Row]:
+    """The rows among which the header lies. They end early at a stray quotation mark."""
+    lines, rows = (line[0] for line in re.finditer(r".*\n?", text)), list[_Row]()
+    try:
+        rows.extend(islice(_parsed_rows(lines, separator, name), _TOP_ROWS))
+    except InputError:
+        if len(rows) < _FEWEST_TOP_ROWS:
+            raise
+    return _filled_rows(rows, name)
 
 
 def _text_rows(path: Path) -> tuple[list[_Row], str]:

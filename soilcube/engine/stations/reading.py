@@ -16,13 +16,12 @@ import pandas as pd
 from soilcube.engine import options
 from soilcube.engine.tables import Table, load_table
 from soilcube.errors import InputError, listing
-from soilcube.network import DAY, WEATHER, Intervals, Network, spoken
+from soilcube.network import WEATHER, Intervals, Network, spoken
 from soilcube.provenance import digest_of
 from soilcube.tiles.stations.assembly import Source, assemble, merged
 from soilcube.tiles.stations.calibration import fitted_line, moisture_unit
 from soilcube.tiles.stations.layouts import read_probes
 from soilcube.tiles.stations.logs import Log, open_log
-from soilcube.tiles.stations.spellings import date_and_clock
 from soilcube.tiles.stations.times import check_clock_options, read_times
 from soilcube.tiles.stations.weather import as_plain_table, read_weather
 
@@ -101,24 +100,17 @@ def load_network(
 
 
 def load_intervals(table: Table, network: Network) -> Intervals:
-    """Read `station, start, end`. Both ends belong to an interval; a date alone is a whole day."""
+    """Read `station, start, end`. Both ends belong to an interval; a date alone is midnight."""
     notes: list[str] = []
     log = _open(table, notes)
     names, starts, ends = (log.column(name) for name in ("station", "start", "end"))
     first, last = (_interval_ends(log, column, network) for column in (starts, ends))
     if notes:
         raise InputError(f"{notes[0].removesuffix(' Left out.')} Correct or delete that.")
-    codes, cells = log.distinct(ends)
-    whole_day = np.array([not clock for clock in date_and_clock(cells)[1]])[codes]
     found: Intervals = {}
-    for line, name, start, end, day in zip(
-        log.cells.index, log.labels(names), first, last, whole_day, strict=True
-    ):
+    for line, name, start, end in zip(log.cells.index, log.labels(names), first, last, strict=True):
         if pd.isna(name) and pd.isna(start):
             continue
-        if day and network.step < DAY:
-            end += pd.DateOffset(days=1)
-            end -= network.step
         if not start <= end:
             raise InputError(f"Line {line} of {log.name} ends before it starts. Correct it.")
         found.setdefault(str(name), []).append((start, end))
@@ -189,11 +181,9 @@ def _aliases(table: Table | None, notes: list[str]) -> dict[str, str]:
     pairs = zip(*(log.labels(log.column(name)) for name in ("identifier", "station")), strict=True)
     aliases: dict[str, str] = {}
     for identifier, station in pairs:
-        if pd.notna(identifier) and pd.notna(station):
-            if aliases.setdefault(identifier, station) != station:
-                raise InputError(
-                    f"{log.name} gives {identifier} two stations. Keep one row for it."
-                )
+        filled = pd.notna(identifier) and pd.notna(station)
+        if filled and aliases.setdefault(identifier, station) != station:
+            raise InputError(f"{log.name} gives {identifier} two stations. Keep one row for it.")
     return aliases
 
 

@@ -91,10 +91,10 @@ def select(
         record = Record("intervals", "stations select", [source], settings)
         inputs = [readings, *input_files(reading)]
         picture = _picture_to_draw(path, record, overwrite, inputs)
-        deliver_table(record, lambda: (kept, details), path, overwrite, inputs)
+        _deliver(kept, details, path, record, overwrite, inputs)
         for name, table in tables.items():
             beside = path.with_name(f"{path.stem}-{name}.csv")
-            deliver_table(record, lambda table=table: (table, {}), beside, overwrite, inputs)  # type: ignore[misc]
+            _deliver(table, {}, beside, record, overwrite, inputs)
         if picture:
             from soilcube.catalogs.figures import save_figure
             from soilcube.catalogs.timeline import timeline_figure
@@ -130,6 +130,17 @@ def _rules(preset: str | None, given: dict[str, Any]) -> Rules:
     return rules
 
 
+def _deliver(
+    table: pd.DataFrame,
+    details: dict[str, Any],
+    path: Path,
+    record: Record,
+    overwrite: bool,
+    inputs: list[Any],
+) -> None:
+    deliver_table(record, lambda: (table, details), path, overwrite, inputs)
+
+
 def _picture_to_draw(path: Path, record: Record, overwrite: bool, inputs: list[Any]) -> Path | None:
     from soilcube.catalogs.figures import figure_record
 
@@ -148,7 +159,7 @@ def _merge_advice(resets: list[tuple[str, str]]) -> list[str]:
 
 def _summary(network: Network, selection: Selection) -> dict[str, Any]:
     kept = selection.kept.groupby("station")["readings"].sum()
-    stations = {
+    stations: dict[str, dict[str, Any]] = {
         name: {"readings": int(frame["moisture"].count()), "kept": int(kept.get(name, 0))}
         | {"dropped": {}}
         for name, frame in network.stations.items()

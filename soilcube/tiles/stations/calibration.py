@@ -27,7 +27,11 @@ def moisture_unit(
     fitting = [unit for unit in UNITS if usual <= _HIGHEST[unit]]
     if given is None:
         unit: Unit = "percent" if in_percent and "percent" in fitting else fitting[0]
-        remedy = "--calibration turns them into moisture" if unit == "counts" else "see --unit"
+        remedy = (
+            "--calibration turns them into moisture"
+            if unit == "counts"
+            else "--unit overrides that"
+        )
         notes.append(f"Moisture is {_SPOKEN[unit]}, with a median of {usual:.4g}: {remedy}.")
         return unit
     if given not in fitting:

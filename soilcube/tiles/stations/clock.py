@@ -80,7 +80,7 @@ class Clock:
 
     def place(self, track: Track, owner: str) -> pd.Series:
         """One reading for each slot that has any: the nearest. Values are never combined."""
-        order = np.argsort(track.times, kind="stable")
+        order = np.argsort(track.times.view(np.int64), kind="stable")
         since, values = track.times.view(np.int64)[order] - self.phase, track.values[order]
         same = np.flatnonzero(since[1:] == since[:-1])
         contested = np.isin(since, since[same[values[same] != values[same + 1]]])
@@ -92,7 +92,7 @@ class Clock:
         size = self.step // _MS
         own = _own_phase(since % size / size) * size
         slots = np.floor((since - own) / size + 0.5).astype(np.int64)
-        order = np.lexsort((np.abs(since - own - slots * size), slots))
+        order = np.argsort(slots * size + np.abs(since - own - slots * size), kind="stable")
         nearest = order[np.diff(slots[order], prepend=slots[:1] - 1) > 0]
         self.tally.update(
             all=len(contested),

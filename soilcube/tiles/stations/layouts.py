@@ -59,8 +59,7 @@ class Quantities:
             if given.get(role) != NONE
         }
         found = {role: name for role, name in sought.items() if name}
-        if found:
-            pairs = (f"{role} is '{name}'" for role, name in found.items())
+        if pairs := [f"{role} is '{name}'" for role, name in found.items() if name != role]:
             self.log.notes.append(f"In {self.log.name}, {listing(pairs)}.")
         return found
 
@@ -171,7 +170,8 @@ def _targets(
     best = min(depths, key=depths.__getitem__) if len(depths) == len(found) else found[0]
     rest = [name for name in found if name != best]
     others = f" --target chooses among {listing(rest)}." if rest else ""
-    log.notes.append(f"Moisture is '{best}'.{others}")
+    if rest or best != ANY_TARGET:
+        log.notes.append(f"Moisture is '{best}'.{others}")
     return [best]
 
 
@@ -224,5 +224,5 @@ def _in_percent(table: Quantities, target: str) -> bool:
     if column := first_named("unit", table.free):
         stated += rows_by_label(log.labels(column), table.rows(target, np.arange(len(log.cells))))
     if target in log.columns:
-        stated += log.sample(target)[:1]
+        stated += list(log.sample(target))[:1]
     return any("%" in text or "percent" in text.lower() for text in stated)

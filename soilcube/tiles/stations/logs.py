@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -53,9 +54,14 @@ class Log:
     def distinct(self, column: str) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's position among the column's distinct cells, and those cells."""
         if column not in self._distinct:
-            codes, cells = pd.factorize(self.cells[column], use_na_sentinel=False)
-            pairs = zip(cells.tolist(), cells.isna().tolist(), strict=True)
-            self._distinct[column] = codes, ["" if no else str(cell).strip() for cell, no in pairs]
+            values = self.cells[column]
+            # Of a Series of objects, pandas would also check and convert every distinct cell.
+            codes, cells = pd.factorize(values.to_numpy() if values.dtype == object else values)
+            texts = list(map(str.strip, map(str, cells.tolist())))
+            if (absent := codes < 0).any():
+                codes[absent] = len(texts)
+                texts.append("")
+            self._distinct[column] = codes, texts
         return self._distinct[column]
 
     def labels(self, column: str) -> pd.Categorical:
@@ -69,19 +75,25 @@ class Log:
         names = pd.Index(list(dict.fromkeys(filter(None, cells))), dtype=object)
         return pd.Categorical.from_codes(names.get_indexer(pd.Index(cells))[codes], names)
 
-    def sample(self, column: str) -> list[str]:
-        """Filled cells from all along a column."""
-        cells = self.cells[column].iloc[:: 1 + len(self.cells) // _SAMPLED_ROWS].dropna()
-        texts = (str(cell).strip() for cell in cells.unique())
-        return [text for text in texts if not is_missing(text)]
+    def sample(self, column: str) -> Counter[str]:
+        """How often each filled cell occurs, among rows from all along a column."""
+        found = _filled(self.cells[column].iloc[self._sampled_rows].dropna().tolist())
+        return found or _filled(self.distinct(column)[1][:_SAMPLED_ROWS])
+
+    @cached_property
+    def _sampled_rows(self) -> NDArray[np.intp]:
+        # An even stride could meet the same device every time.
+        size = min(len(self.cells), _SAMPLED_ROWS)
+        return np.sort(np.random.default_rng(0).choice(len(self.cells), size, replace=False))
 
     def is_numeric(self, column: str) -> bool:
         cells = self.sample(column)
-        return 2 * sum(is_number(cell.rstrip("% "), self.mark) for cell in cells) > len(cells)
+        numbers = (n for cell, n in cells.items() if not np.isnan(_number(cell, self.mark)))
+        return 2 * sum(numbers) > cells.total()
 
     @cached_property
     def mark(self) -> str:
-        return decimal_mark([self.sample(column) for column in self.columns], self.separator)
+        return decimal_mark([list(self.sample(column)) for column in self.columns], self.separator)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """NaN for a blank, a missing-value code, or the odd cell of text."""
@@ -102,7 +114,7 @@ class Log:
         self._check_commas(column)
         values = np.array([_number(cell, self.mark) for cell in cells], np.float64)
         text = np.isnan(values)
-        text[text] = [not is_missing(cells[at]) and cells[at] != "-" for at in np.flatnonzero(text)]
+        text[text] = [not _is_blank(cells[at]) for at in np.flatnonzero(text)]
         filled = int((text | ~np.isnan(values))[codes].sum())
         self.leave_out(text[codes], f"no number in '{column}'", "Correct it", column, among=filled)
         return values[codes]
@@ -147,6 +159,14 @@ def _left_out(name: str, lines: Sequence[int], among: int, fault: str, remedy: s
     if len(lines) > _MOST_BROKEN * among:
         raise InputError(f"{told} That is too many to leave out. {remedy}.")
     return f"{told} Left out."
+
+
+def _is_blank(cell: str) -> bool:
+    return is_missing(cell.strip("-"))
+
+
+def _filled(cells: Iterable[object]) -> Counter[str]:
+    return Counter(text for cell in cells if not _is_blank(text := str(cell).strip()))
 
 
 def _number(cell: str, mark: str) -> float:

@@ -23,21 +23,30 @@ _CLOCK_START = re.compile(
     r"(?<=\d)[T_](?=\d)|,?\s+(?=\d\d?(?:[:h]\d|\.\d\d(?:\.\d\d)?$| ?[aApP]\.?[mM]))"
 )
 _DIGITS = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)(\d{4}|\d{6})?")
-_NUMBER = re.compile(r"\d{5,13}(?:[.,]\d+)?")
+_NUMBER = re.compile(r"\d{5,14}(?:[.,]\d+)?")
 _SHAPE = str.maketrans("123456789", "0" * 9)
 
 
 def date_and_clock(cells: Sequence[str]) -> tuple[list[str], list[str]]:
     """Each cell in two parts. Cells of one shape divide at one place, which is sought once."""
-    cells = [_spelled_out(cell) if _NUMBER.fullmatch(cell[:13]) else cell for cell in cells]
-    shapes = [cell.translate(_SHAPE) for cell in cells]
-    found = {shape: _CLOCK_START.search(shape) for shape in set(shapes)}
-    spans = {shape: at.span() if at else (len(shape),) * 2 for shape, at in found.items()}
-    cuts = [spans[shape] for shape in shapes]
+    codes, shapes = _shapes(cells)
+    if any(map(_NUMBER.fullmatch, shapes)):
+        codes, shapes = _shapes(cells := [_spelled_out(cell) for cell in cells])
+    spans = [
+        at.span() if (at := _CLOCK_START.search(shape)) else (len(shape),) * 2 for shape in shapes
+    ]
+    ends, starts = np.array(spans, np.intp).reshape(-1, 2)[codes].T.tolist()
     return (
-        [cell[: cut[0]] for cell, cut in zip(cells, cuts, strict=True)],
-        [cell[cut[1] :] for cell, cut in zip(cells, cuts, strict=True)],
+        [cell[:end] for cell, end in zip(cells, ends, strict=True)],
+        [cell[start:] for cell, start in zip(cells, starts, strict=True)],
     )
+
+
+def _shapes(cells: Sequence[str]) -> tuple[NDArray[np.intp], list[str]]:
+    """Each cell's position among the distinct shapes: cells with every digit as 0."""
+    every = "\0".join(cells).translate(_SHAPE).split("\0")[: len(cells)]
+    codes, shapes = pd.factorize(np.array(every, object))
+    return codes, shapes.tolist()
 
 
 def _spelled_out(cell: str) -> str:
@@ -45,6 +54,8 @@ def _spelled_out(cell: str) -> str:
     if digits := _DIGITS.fullmatch(cell):
         return f"{digits[1]}-{digits[2]}-{digits[3]}T{digits[4] or '00'}"
     number = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else 0
+    if not number:
+        return cell
     if 20_000 < number < 80_000:
         return str(np.datetime64("1899-12-30") + np.timedelta64(round(number * 86_400), "s"))
     seconds = number / 1000 if number > 3e11 else number
@@ -88,7 +99,8 @@ def _date(cell: str, order: str, guessing: bool) -> np.datetime64:
             if year >= 1900:
                 return np.datetime64(f"{year}-{part['m']:0>2}-{part['d']:0>2}", "ms")
         elif _WORDY.fullmatch(cell) or _DIGITS.fullmatch(cell):
-            if (day := pd.Timestamp(cell)).year >= 1900:
+            day = pd.Timestamp(cell)
+            if day.year >= 1900:
                 return day.to_datetime64()
     except (ValueError, OverflowError):
         pass

@@ -110,7 +110,7 @@ def _time_columns(log: Log) -> list[str]:
     hinted = [column for column in log.columns if re.search(_DATE_NAME, words(column))]
     others = (column for column in log.columns if not log.is_numeric(column))
     for column in (*hinted, *others):
-        days, hours = date_and_clock(log.sample(column)[:_PROBED_CELLS])
+        days, hours = date_and_clock(list(log.sample(column))[:_PROBED_CELLS])
         known = np.any([~np.isnat(dates(days, order, log.name)) for order in ORDERS], axis=0)
         if 2 * known.sum() <= len(days):
             continue
@@ -130,7 +130,7 @@ def _time_columns(log: Log) -> list[str]:
 
 
 def _holds_clocks(log: Log, column: str) -> bool:
-    cells = log.sample(column)[:_PROBED_CELLS]
+    cells = list(log.sample(column))[:_PROBED_CELLS]
     return 2 * int(np.isnat(clocks(cells)[0]).sum()) < len(cells)
 
 
@@ -159,7 +159,7 @@ def _texts(log: Log, columns: list[str]) -> tuple[NDArray[np.intp], list[str], l
 
 def _strays(times: Instants, counts: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Times of a clock gone wrong: a few rows, over a year from all the others."""
-    order = np.argsort(times)
+    order = np.argsort(times.view(np.int64))
     apart = np.diff(times[order], prepend=times[order[:1]]) > _STRAY_DISTANCE
     cluster = np.empty(len(times), np.intp)
     cluster[order] = np.cumsum(apart)

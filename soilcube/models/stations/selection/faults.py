@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,16 @@ def runs(mask: Mask) -> list[tuple[int, int]]:
     """The start and stop of each run of true values."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _recent(pick: np.ufunc, values: NDArray[Any], steps: int) -> NDArray[Any]:
+    """The least or greatest of each value and the `steps` before it, by doubling the reach."""
+    found, reach = values.copy(), 0
+    while reach < steps:
+        shift = min(reach + 1, steps - reach)
+        found[shift:] = pick(found[shift:], found[:-shift])
+        reach += shift
+    return found
 
 
 class Inspection:
@@ -117,8 +128,8 @@ class Inspection:
         return found
 
     def _rise_and_fall(self, values: Values) -> tuple[Values, Values]:
-        recent = pd.Series(values).rolling(self._window + 1, min_periods=1)
-        return values - recent.min().to_numpy(), recent.max().to_numpy() - values
+        least, most = (_recent(pick, values, self._window) for pick in (np.fmin, np.fmax))
+        return values - least, most - values
 
     def _jumps(self, values: Values, station: str) -> Mask:
         rise, fall = self._rise_and_fall(values)
@@ -126,20 +137,23 @@ class Inspection:
         if not (rises.any() or falls.any()):
             return rises
         # Wet soil may drain quickly, but not to below where it was.
-        floor = pd.Series(values).rolling(2 * self._day + 1, min_periods=1).min().shift()
-        drained = values > floor.to_numpy() + _WITNESS_RISE * self.rules.jump
-        watered = self._may_be_watered(station)
+        floor = _recent(np.fmin, values, 2 * self._day)
+        drained = values > floor + _WITNESS_RISE * self.rules.jump
+        watered = self._may_be_watered(station, rises | falls)
         return np.asarray((rises & ~watered) | (falls & ~(watered & drained)))
 
-    def _may_be_watered(self, station: str) -> Mask:
+    def _may_be_watered(self, station: str, asked: Mask) -> Mask:
         """Within a day of rain, or of a hole in the rain record; or when others rise too."""
         frame = self.network.stations[station]
         if self.rules.irrigated or "rain" not in frame:
             return np.ones(len(frame), np.bool_)
         # A daily gauge may book rain to the next day, so the window looks both ways.
-        rain = (frame["rain"] != 0).rolling(2 * self._day + 1, center=True, min_periods=1).max()
-        others = self._rising.drop(columns=station).reindex(frame.index).mean(axis=1)
-        return np.asarray((rain > 0) | (others >= _WITNESS_SHARE))
+        wet = frame["rain"].to_numpy() != 0
+        watered = _recent(np.fmax, wet, self._day) | _recent(np.fmax, wet[::-1], self._day)[::-1]
+        if (dry := asked & ~watered).any():
+            others = self._rising.loc[frame.index[dry]].drop(columns=station)
+            watered[dry] = others.mean(axis=1) >= _WITNESS_SHARE
+        return np.asarray(watered)
 
     @cached_property
     def _rising(self) -> pd.DataFrame:
@@ -148,5 +162,5 @@ class Inspection:
             name: pd.Series(self._rise_and_fall(self.fraction(name, "moisture"))[0], frame.index)
             for name, frame in self.network.stations.items()
         }
-        table = pd.DataFrame(rises)
+        table = pd.concat(rises, axis=1, sort=True)
         return (table > _WITNESS_RISE * self.rules.jump).astype(float).where(table.notna())
