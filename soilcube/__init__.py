@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from soilcube import stations as stations
-
-__version__ = "0.1.0"
+from soilcube.version import __version__ as __version__
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {

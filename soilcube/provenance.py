@@ -13,8 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from soilcube import __version__
 from soilcube.errors import InputError
+from soilcube.version import __version__
 
 if TYPE_CHECKING:
     from soilcube.tiles.paths import Location

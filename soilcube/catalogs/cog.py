@@ -33,7 +33,7 @@ _CHECKSUMS_TAG = "SOILCUBE_CRC32"
 _BLOCK = 512
 _CACHE_BYTES = 256 << 20
 _FLAG_LAYERS = ("applicable",)
-_LAYERS_IN_TARGET_UNITS = ("prediction", "lower", "upper")
+_LAYERS_IN_TARGET_UNITS = ("prediction", "lower", "upper", "mode")
 _from_slices = rasterio.windows.Window.from_slices
 
 
@@ -113,7 +113,9 @@ def stored_record(path: Location) -> Record | None:
 
 def layer_unit(source: Map, layer: str) -> str | None:
     """The unit of a layer's values, if it has a known one."""
-    return source.record.details.get("units") if layer in _LAYERS_IN_TARGET_UNITS else None
+    details = source.record.details
+    own = details.get("units") if layer in _LAYERS_IN_TARGET_UNITS else None
+    return own or details.get("layer_units", {}).get(layer) or None
 
 
 def _stage(source: Map, path: Path) -> None:

@@ -47,6 +47,9 @@ _LAYER_DESCRIPTIONS = {
     "lower": "Lower end of the 90% prediction interval",
     "upper": "Upper end of the 90% prediction interval",
     "applicable": "1 where a pixel resembles the samples, 0 where the model extrapolates",
+    "variance": "Variance of the prediction's error",
+    "mode": "Most likely value",
+    "source": "The flight line that a pixel comes from: its place in soilcube:sources, from 1",
 }
 
 
@@ -136,6 +139,7 @@ def _facts(source: Map) -> Document:
     facts = {
         **{name: details.get(name) for name in ("target", "units", "method")},
         **{name: validation.get(name) for name in _PUBLIC_SCORES},
+        "sources": details.get("sources") or None,
     }
     known = {f"soilcube:{name}": value for name, value in facts.items() if _is_known(value)}
     return {**known, FINGERPRINT_FIELD: source.record.fingerprint}

@@ -108,7 +108,7 @@ def accuracy(details: dict[str, Any]) -> None:
             note = "the choice, made again in each fold" * (name == "auto")
             rows.append((name, *cells, "used" if name == details["method"] else note))
         print(text.columns(rows))
-    if tested := details.get("test"):
+    if tested := details["test"]:
         print(f"Agreement with the test table's {details['target']} in {tested['n']} rows")
         print(text.scores(tested))
         if tested["seen_in_training"]:

@@ -147,11 +147,15 @@ def demo(done: Demo) -> None:
     print(f"\nTo map your own flight, copy {done.recipe}, edit it, and `soilcube run` it.")
 
 
+def _rate(rate: float) -> str:
+    return f"{rate / 1e6:.3g} M" if rate >= 1e4 else number(rate)
+
+
 def measurements(table: pd.DataFrame, output: str) -> None:
     print(", ".join(f"{name} {value}" for name, value in table.attrs["hardware"].items()))
     rows = [("benchmark", "case", "soilcube", "peer, 1 thread", "", "ratio")]
     for row in table.to_dict("records"):
-        ours, theirs = f"{row['rate'] / 1e6:.3g} M {row['unit']}", f"{row['peer_rate'] / 1e6:.3g} M"
+        ours, theirs = f"{_rate(row['rate'])} {row['unit']}", _rate(row["peer_rate"])
         rows.append(
             (row["benchmark"], row["case"], ours, row["peer"], theirs, f"{row['ratio']:.1f}x")
         )
@@ -179,6 +183,10 @@ def _fact(name: str, value: Any) -> str:
     if name == "transform":
         return ", ".join(f"{term:.12g}" for term in value)
     if isinstance(value, dict):
-        plain = {key: item for key, item in value.items() if not isinstance(item, dict)}
+        plain = {
+            key: item
+            for key, item in value.items()
+            if not isinstance(item, dict) and (item or name != "pixels")
+        }
         return ", ".join(f"{key} {_fact(key, item)}" for key, item in plain.items())
     return listing(value if isinstance(value, list) else [value], 12)

@@ -134,7 +134,17 @@ def _model(model: Model, name: str) -> dict[str, Any]:
 
 def _map(given: Path | xr.Dataset) -> dict[str, Any]:
     opened = open_map(given)
-    facts = ("target", "units", "method", "acquired", "pixels", "validation", "sources")
+    facts = (
+        "target",
+        "units",
+        "method",
+        "acquired",
+        "pixels",
+        "validation",
+        "test",
+        "variogram",
+        "sources",
+    )
     return {
         "name": opened.name,
         "kind": "map",

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from soilcube.engine.cubes import SourceOptions
 from soilcube.engine.fitness import check_fit, model_identity, training_scale
+from soilcube.engine.layers import with_layers
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.resample import resampled_table
 from soilcube.engine.samples import source_preprocess
@@ -38,14 +39,7 @@ def predict_table(
 
     def make() -> tuple[pd.DataFrame, dict[str, Any]]:
         layers, summary = apply_to_table(model, table, scale)
-        frame = table.frame
-        for name in LAYERS:
-            if name in frame:
-                _log.warning("The table's own %s column is kept as %s_input.", name, name)
-                frame = _renamed(frame, name)
-        # As float64, a float32 is written with digits enough to read back as itself in either type.
-        added = pd.DataFrame(layers.T.astype(np.float64), frame.index, list(LAYERS))
-        result = pd.concat([frame, added.astype({"applicable": "Int8"})], axis=1)
+        result = with_layers(table.frame, LAYERS, layers)
         if isinstance(data, pd.DataFrame):
             result = type(data)(result)  # A GeoDataFrame stays one.
         kept = {
@@ -113,8 +107,3 @@ def apply_to_table(
         "coverage_90": None if model.half_width is None else float(covered.mean()),
         "seen_in_training": int(model.has_seen(values[:, both]).sum()),
     }
-
-
-def _renamed(frame: pd.DataFrame, name: str) -> pd.DataFrame:
-    free = f"{name}_input"
-    return (_renamed(frame, free) if free in frame else frame).rename(columns={name: free})

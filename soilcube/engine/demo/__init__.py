@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import rasterio
 
-from soilcube.engine.demo.flight import TRUTH, simulate_flight
+from soilcube.engine.demo.fields import TRUTH
+from soilcube.engine.demo.flight import simulate_flight
 from soilcube.engine.maps import open_map
 from soilcube.engine.outputs import PathLike, output_path
 from soilcube.engine.run import Run, run

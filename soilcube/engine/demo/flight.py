@@ -4,15 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import rasterio
 from affine import Affine
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
 
+from soilcube.engine.demo.fields import TRUTH, smooth_field, write_raster
 from soilcube.engine.simulation import flight_wavelengths, leaf_spectrum, soil_spectra, with_noise
 
 TARGET = "copper"
-TRUTH = "true_map.tif"
 _HEIGHT, _WIDTH = 300, 400
 _TRANSFORM = Affine(1.0, 0, 532_000, 0, -1.0, 4_629_000)
 _ZONE = 51
@@ -61,8 +59,7 @@ def simulate_flight(folder: Path, seed: int) -> None:
     generator = np.random.default_rng(seed)
 
     def field(length: float) -> NDArray[np.float64]:
-        smooth = gaussian_filter(generator.standard_normal((_HEIGHT, _WIDTH)), length, mode="wrap")
-        return np.asarray((smooth - smooth.mean()) / smooth.std())
+        return smooth_field(generator, (_HEIGHT, _WIDTH), length)
 
     metal = 1 / (1 + np.exp(0.4 - 1.2 * field(28) - 0.3 * field(7)))
     copper = _LOWEST + (_HIGHEST - _LOWEST) * metal
@@ -83,12 +80,8 @@ def simulate_flight(folder: Path, seed: int) -> None:
 
     bare = flown & (cover == 0)
     _samples(copper, bare, generator).to_csv(folder / "samples.csv", index=False)
-    profile = {"height": _HEIGHT, "width": _WIDTH, "count": 2, "dtype": "float32", "nodata": np.nan}
-    with rasterio.open(
-        folder / TRUTH, "w", "GTiff", crs=f"EPSG:326{_ZONE}", transform=_TRANSFORM, **profile
-    ) as truth:
-        truth.write(np.where(flown, [copper, cover], np.nan))
-        truth.descriptions = (TARGET, "vegetation_cover")
+    truth = np.where(flown, [copper, cover], np.nan).astype(np.float32)
+    write_raster(folder / TRUTH, truth, _TRANSFORM, f"EPSG:326{_ZONE}")
     (folder / "recipe.toml").write_text(_RECIPE)
 
 
