@@ -22,6 +22,8 @@ from soilcube.tiles.ranges import RemoteFile
 from soilcube.tiles.remote import RemotePath, StorageError
 
 _FOLDER = "remote"
+# Past this many bytes, GDAL asks for a window's blocks one at a time.
+_FETCHED_TOGETHER = 48 << 20
 _mounting = threading.Lock()
 
 
@@ -39,7 +41,10 @@ def open_tiff(path: Location, beside: Iterable[Location] = ()) -> Iterator[Datas
     visit = _Visit({file.name: file for file in (path, *beside) if isinstance(file, RemotePath)})
     token = _visit.set(visit)
     try:
-        with rasterio.open(f"{folder}/{path.name}", driver="GTiff") as dataset:
+        with (
+            rasterio.Env(GDAL_MAX_RAW_BLOCK_CACHE_SIZE=_FETCHED_TOGETHER),
+            rasterio.open(f"{folder}/{path.name}", driver="GTiff") as dataset,
+        ):
             yield dataset
     finally:
         _visit.reset(token)
