@@ -29,6 +29,7 @@ from soilcube.tiles.cropping import extent
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.footprints import Footprint, footprint, pixel_size_metres
 from soilcube.tiles.merging import shared_bands
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.placement import Placement
 from soilcube.tiles.samples import Samples, read_samples
 from soilcube.tiles.spectra import band_name
@@ -68,7 +69,7 @@ def extract(
     options.at_least(radius, 0, "--radius")
     if not isinstance(samples, str | os.PathLike | pd.DataFrame):
         raise InputError(f"Samples are a path or a DataFrame, not {type(samples).__name__}.")
-    given = Path(samples).expanduser() if isinstance(samples, str | os.PathLike) else samples
+    given = local_path(samples) if isinstance(samples, str | os.PathLike) else samples
     parts = open_parts(cubes, source_options)
     groups = [parts] if match is None else [[part] for part in parts]
     visits = _visits([join_parts(group, source_options) for group in groups], given, crs, match)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from soilcube.errors import InputError
+from soilcube.tiles.paths import local_path
 
 Names = str | Sequence[str]
 """A list, or text with commas."""
@@ -91,7 +92,7 @@ def wavelength_list(given: str | Path | Sequence[float] | None) -> tuple[float, 
     if not isinstance(given, str | Path):
         return tuple(map(float, given))
     try:
-        text = Path(given).expanduser().read_text(encoding="utf-8-sig")
+        text = local_path(given).read_text(encoding="utf-8-sig")
         return tuple(map(float, text.replace(",", " ").split()))
     except (OSError, ValueError) as error:
         raise InputError(

@@ -17,6 +17,7 @@ from soilcube.tiles.calibration import calibrated
 from soilcube.tiles.columns import cell_texts, describe_columns, numeric_column
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.footprints import footprint
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.samples import read_samples
 from soilcube.tiles.spectra import as_spectra
 
@@ -28,7 +29,7 @@ def calibrate_each(flights: list[Cube], panels: str | Path) -> list[Cube]:
 
     A point may have a `radius` in metres. With a `flight` column, a panel serves that flight alone.
     """
-    path = Path(panels).expanduser()
+    path = local_path(panels)
     by_crs = {crs: read_samples(path, None, crs) for crs in {each.grid.crs for each in flights}}
     frame = next(iter(by_crs.values())).frame
     columns = {name.strip().lower(): name for name in frame.columns}

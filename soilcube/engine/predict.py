@@ -28,7 +28,7 @@ from soilcube.models.storage import load_model
 from soilcube.tiles.cube import Cube, Reading
 from soilcube.tiles.derived import JUDGING_BANDS, as_pixels, read_judged
 from soilcube.tiles.grid import Window
-from soilcube.tiles.paths import Location, locate
+from soilcube.tiles.paths import Location, local_path, locate
 from soilcube.tiles.resampling import is_broader
 from soilcube.tiles.sources import is_table
 from soilcube.tiles.store import Counts
@@ -91,7 +91,9 @@ def predict(
     For a table, returns the table; if it holds the target, `attrs["soilcube"]["scores"]` says how
     well they agree.
     """
-    trained = model if isinstance(model, Model) else load_model(model)
+    trained = model if isinstance(model, Model) else load_model(local_path(model))
+    if trained.verdict:
+        _log.warning("%s", trained.verdict)
     if trained.half_width is None:
         _log.warning("The model was trained with --cv none, so its interval is left empty.")
     running, inputs = take_run_options(given), options.several(data)

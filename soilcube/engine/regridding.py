@@ -20,6 +20,7 @@ from soilcube.tiles.cropping import cropped, extent
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.footprints import pixel_size_metres
 from soilcube.tiles.grid import Grid
+from soilcube.tiles.paths import local_path
 
 _log = logging.getLogger(__name__)
 _NEARLY_WHOLE = 0.01
@@ -107,7 +108,7 @@ def study_area(
     if area is not None:
         from soilcube.tiles.samples import read_samples
 
-        found = read_samples(Path(area).expanduser(), None, crs).geometry
+        found = read_samples(local_path(area), None, crs).geometry
         polygons = found[shapely.get_dimensions(found) == 2]
         if not polygons.size:
             raise InputError(

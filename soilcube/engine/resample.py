@@ -17,6 +17,7 @@ from soilcube.tiles.band_metadata import Overrides
 from soilcube.tiles.cube import Costs, Cube
 from soilcube.tiles.derived import Derived, as_pixels, read_judged
 from soilcube.tiles.grid import Window
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.resampling import Resampler, regular_bands
 from soilcube.tiles.sources import TABLE_SUFFIXES, open_cube
 
@@ -68,7 +69,7 @@ def target_bands(resample: Resample, source: Bands) -> Bands:
     except InputError:
         raise
     except ValueError:
-        path = Path(str(resample)).expanduser()
+        path = local_path(str(resample))
     if not path.exists():
         raise InputError(
             f"--resample is {resample}, which is neither a step in nm nor a file. Give a "

@@ -10,6 +10,8 @@ import soilcube
 from soilcube.cli.commands import app
 from soilcube.engine.cube_jobs import CubeOptions
 from soilcube.engine.cubes import SourceOptions
+from soilcube.engine.interpolate.inputs import InputOptions
+from soilcube.engine.interpolate.settings import Settings
 from soilcube.engine.stations.reading import ReadingOptions
 from tests.flights import command
 
@@ -30,6 +32,8 @@ def test_every_option_is_a_parameter_of_the_function(name):
         accepted |= set(ReadingOptions.__annotations__)
     if "given" in accepted:
         accepted |= set(CubeOptions.__annotations__)
+    if name == "interpolate":
+        accepted |= {*InputOptions.__annotations__, *Settings.__annotations__}
     if "source_options" in accepted:
         accepted |= set(SourceOptions.__annotations__)
     assert set(inspect.signature(COMMANDS[name]).parameters) - accepted <= {"as_json"}

@@ -20,6 +20,7 @@ from soilcube.models.spatial.field import NINETY, SoftPoints
 from soilcube.provenance import digest_of
 from soilcube.tiles.columns import cell_texts, describe_columns, find_column, numeric_column
 from soilcube.tiles.dates import date_column
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.samples import own_crs, read_samples
 
 _log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ class Points:
 
 
 def _source(table: Table) -> Path | pd.DataFrame:
-    return Path(table).expanduser() if isinstance(table, str | os.PathLike) else table
+    return local_path(table) if isinstance(table, str | os.PathLike) else table
 
 
 def plane_of(table: Table, crs: str | None) -> tuple[str, Plane]:

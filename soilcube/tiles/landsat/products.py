@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from soilcube.errors import InputError, listing
 from soilcube.tiles.landsat.mtl import LARGEST_MTL, Mtl, parse_mtl
+from soilcube.tiles.paths import local_path
 
 _log = logging.getLogger(__name__)
 _FORMS = (".txt", ".xml", ".json")
@@ -33,7 +34,7 @@ class Product:
 
 def open_product(given: str | os.PathLike[str]) -> Product:
     """Open a scene's folder, its MTL file or its tar archive."""
-    path = Path(given).expanduser()
+    path = local_path(given)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     path = path.absolute()  # Workers may have another working folder.
