@@ -130,7 +130,7 @@ def _time_columns(log: Log) -> list[str]:
 
 
 def _holds_clocks(log: Log, column: str) -> bool:
-    cells = list(log.sample(column))[:_PROBED_CELLS]
+    cells = [cell.removesuffix(".0") for cell in list(log.sample(column))[:_PROBED_CELLS]]
     return 2 * int(np.isnat(clocks(cells)[0]).sum()) < len(cells)
 
 
@@ -151,8 +151,9 @@ def _texts(log: Log, columns: list[str]) -> tuple[NDArray[np.intp], list[str], l
     days = date_and_clock(["-".join(row) for row in zip(*parts[:width], strict=True)])[0]
     if len(columns) == width:
         return codes, days, [""] * len(days)
-    # An hour column that passes 24 holds times such as 30 and 1430.
-    digits = 4 if any(cell.isdigit() and len(cell) > 2 for cell in parts[width]) else 2
+    # An hour column may hold times such as 30 and 1430.
+    long = np.mean([cell.isdigit() and len(cell) > 2 for cell in parts[width]])
+    digits = 4 if long > 0.5 else 2
     rows = zip(*parts[width:], strict=True)
     return codes, days, [":".join(c.zfill(digits) for c in r) if all(r) else "?" for r in rows]
 

@@ -54,6 +54,7 @@ def test_times_are_read_however_they_are_spelled(saved, spelling):
         {"ts": HOURS.as_unit("ms").asi8},
         {"date": (HOURS - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)},
         {"day": HOURS.date, "hour": HOURS.hour},
+        {"day": HOURS.date, "hour": HOURS.hour.astype(float)},
         {"Time": HOURS.hour * 100, "Date": HOURS.date},
         {"year": HOURS.year, "month": HOURS.month, "day": HOURS.day, "hour": HOURS.hour},
     ],
@@ -92,6 +93,11 @@ def test_broken_rows_are_counted_and_cost_no_others(saved):
     told = " ".join(network.assumed)
     assert "2 rows have too many or too few cells: lines 4, 11" in told
     assert all(part in told for part in ("3 rows have no usable time", "'ERR'", "-9999"))
+
+
+def test_a_row_of_totals_does_not_turn_hours_into_minutes(saved):
+    table = pd.DataFrame({"day": HOURS.date, "hour": HOURS.hour, "vwc": VALUES})
+    assert_plain(only(load_network(saved(table.to_csv(index=False) + "Total,1104,23.76\n"))))
 
 
 def test_a_stray_quote_costs_one_row(saved):

@@ -75,6 +75,14 @@ def test_the_unit_changes_nothing(unit, slope, offset):
     assert spans(plain) == spans(scaled) == [(0, 699), (701, 999)]
 
 
+@pytest.mark.parametrize(("wet_hours", "expected"), [(3, [(0, 999)]), (20, [(0, 419), (422, 999)])])
+def test_a_fall_is_drainage_only_just_after_wetting(wet_hours, expected):
+    frame = record(rain=np.where(np.arange(1000) == 400, 30.0, 0))
+    frame.iloc[400:, 0] += 0.06
+    frame.iloc[400 : 400 + wet_hours, 0] += 0.12
+    assert spans(select_intervals(network(a=frame), EVERY)) == expected
+
+
 def test_each_reading_is_kept_or_accounted_for_and_none_is_altered():
     frame = record()
     frame.iloc[100], frame.iloc[400:500], frame.iloc[750:800] = 0, 0.26, np.nan

@@ -113,7 +113,9 @@ class Inspection:
             before, own, after = values[rows[:-2]], values[rows[1:-1]], values[rows[2:]]
             size = np.minimum(np.abs(own - before), np.abs(own - after))
             returns = np.abs(after - before) < size / 2
-            found[rows[1:-1]] = returns & (size > _SPIKE_SHARE * self.rules.jump)
+            # While the soil wets, the neighbours differ too, and only a larger peak is a fault.
+            least = self.rules.jump * np.where(returns, _SPIKE_SHARE, 1)
+            found[rows[1:-1]] = ((own > before) == (own > after)) & (size > least)
         return found
 
     def _stuck(self, values: Values) -> Mask:
@@ -136,11 +138,18 @@ class Inspection:
         rises, falls = rise > self.rules.jump, fall > self.rules.jump
         if not (rises.any() or falls.any()):
             return rises
-        # Wet soil may drain quickly, but not to below where it was.
-        floor = _recent(np.fmin, values, 2 * self._day)
-        drained = values > floor + _WITNESS_RISE * self.rules.jump
+        drained = self._draining(values, station)
         watered = self._may_be_watered(station, rises | falls)
         return np.asarray((rises & ~watered) | (falls & ~(watered & drained)))
+
+    def _draining(self, values: Values, station: str) -> Mask:
+        """Soil may drain quickly just after it was wetted, but not to below where it was."""
+        frame, lately = self.network.stations[station], 3 * self._window
+        level = values - _WITNESS_RISE * self.rules.jump
+        wetted = level > _recent(np.fmin, values, lately)
+        if "rain" in frame:
+            wetted |= _recent(np.fmax, frame["rain"].to_numpy() > 0, lately)
+        return np.asarray(wetted & (level > _recent(np.fmin, values, 3 * self._day)))
 
     def _may_be_watered(self, station: str, asked: Mask) -> Mask:
         """Within a day of rain, or of a hole in the rain record; or when others rise too."""

@@ -60,7 +60,7 @@ class Reason(NamedTuple):
 REASONS = {
     "range": Reason("zero, or outside the unit's range", "Check --unit and --calibration"),
     "spike": Reason("a lone reading far from its neighbours", "Raise --jump"),
-    "jump": Reason("an abrupt change", "Raise --jump, or pass --irrigated"),
+    "jump": Reason("an abrupt change", "Raise --jump, or pass --irrigated and no --preset"),
     "stuck": Reason("one value, repeated", "Check --target and --missing"),
     "battery": Reason("a sagging supply", "Lower --min-battery"),
     "count": Reason("too few readings in all", "Lower --min-count, or leave out --preset"),
