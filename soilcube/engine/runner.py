@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from soilcube.engine.progress import progress
+from soilcube.engine.thread_limits import ThreadLimits
 from soilcube.errors import InputError
 from soilcube.models.parallel import Item, Result
 
 _TASKS_IN_A_GRAPH = 4096
-_QUEUED_FOR_EACH_THREAD = 4
-_RETRIES = 2
 _CONNECT_SECONDS = 10
+_SECONDS_TO_STOP = 2.0
+_chosen: ContextVar[Runner | None] = ContextVar("runner", default=None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Runner:
     workers: int
     client: Any = None
     label: str | None = None
+    memory: int | None = None
+    """For each task, where it is known before any worker has joined."""
+    tend: Callable[[bool], None] | None = None
+    """Called while a cluster has tasks, with whether any has ended since the last call."""
 
     def showing(self, label: str) -> Runner:
         """The same runner, with a progress bar."""
@@ -37,6 +42,8 @@ class Runner:
         """The bytes of memory that each running task can count on."""
         import psutil
 
+        if self.memory:
+            return self.memory
         limits = [psutil.virtual_memory().available // self.workers]
         if self.client:
             known = self.client.scheduler_info(n_workers=-1)["workers"].values()
@@ -48,21 +55,21 @@ class Runner:
     def __call__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         if not items:
             return []
-        with progress(self.label, len(items)) as advance:
-            run = self._on_cluster if self.client else self._on_threads
-            return run(function, items, advance)
+        with progress(self.label, len(items)) as advance, ThreadLimits() as limits:
+            if not self.client:
+                return self._on_threads(partial(limits.call, function), items, advance)
+            from soilcube.engine.dispatch import dispatch
+
+            return dispatch(self.client, function, items, self.label or "task", advance, self.tend)
 
     def _on_threads(
         self, function: Callable[[Item], Result], items: Sequence[Item], advance: Callable[[], None]
     ) -> list[Result]:
         from dask.callbacks import Callback
         from dask.threaded import get
-        from threadpoolctl import threadpool_limits
 
         results: list[Result] = []
-        reporting = Callback(posttask=lambda *_: advance())
-        # Leaving the pool waits for running tasks, so that none writes after an error.
-        with threadpool_limits(1), ThreadPoolExecutor(self.workers) as pool, reporting:
+        with _threads(self.workers) as pool, Callback(posttask=lambda *_: advance()):
             for start in range(0, len(items), _TASKS_IN_A_GRAPH):
                 batch = items[start : start + _TASKS_IN_A_GRAPH]
                 # Dask starts from the key that sorts last as text, and early items are often
@@ -74,40 +81,13 @@ class Runner:
                 results += get(graph, list(graph), pool=pool)
         return results
 
-    def _on_cluster(
-        self, function: Callable[[Item], Result], items: Sequence[Item], advance: Callable[[], None]
-    ) -> list[Result]:
-        from distributed import as_completed
-
-        # As a task's result it reaches each worker once, and survives the loss of any.
-        shared = self.client.submit(partial(_constant, function), pure=False)
-        waiting = enumerate(items)
-        results: dict[int, Result] = {}
-        running: dict[Any, int] = {}
-        completed = as_completed(loop=self.client.loop)
-
-        def submit(count: int) -> None:
-            for number, item in islice(waiting, count):
-                task = partial(_apply, item)
-                future = self.client.submit(task, shared, pure=False, retries=_RETRIES)
-                running[future] = number
-                completed.add(future)
-
-        try:
-            submit(_QUEUED_FOR_EACH_THREAD * self.workers)
-            for batch in completed.batches():
-                submit(len(batch))
-                for future, result in zip(batch, self.client.gather(batch), strict=True):
-                    results[running.pop(future)] = result
-                    advance()
-        finally:
-            self.client.cancel(list(running))
-        return [results[number] for number in range(len(items))]
-
 
 @contextmanager
 def open_runner(workers: int | None = None, scheduler: str | None = None) -> Iterator[Runner]:
-    """The cluster at `scheduler`, the active client if `workers` is not given, or threads."""
+    """The cluster at `scheduler`, or `workers` threads.
+
+    With neither: the runner given to `using`, else the active client, else every core.
+    """
     cores = local_cores(workers)
     if scheduler:
         from distributed import Client
@@ -121,10 +101,22 @@ def open_runner(workers: int | None = None, scheduler: str | None = None) -> Ite
             ) from error
         with client:
             yield _cluster_runner(client)
+    elif workers is None and (runner := _chosen.get()):
+        yield runner
     elif workers is None and (client := _active_client()):
         yield _cluster_runner(client)
     else:
         yield Runner(cores)
+
+
+@contextmanager
+def using(runner: Runner) -> Iterator[None]:
+    """Make `runner` the default of the verbs that are called in this block."""
+    token = _chosen.set(runner)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
 
 
 def local_cores(workers: int | None) -> int:
@@ -133,6 +125,25 @@ def local_cores(workers: int | None) -> int:
     if workers is not None and workers < 1:
         raise InputError(f"--workers is {workers}. Give 1 or more, or leave it out for every core.")
     return workers or CPU_COUNT
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[Any]:
+    """Leaving waits for running tasks, so that none writes after an error. Ctrl-C waits briefly."""
+    # Python waits at exit for the threads of a ThreadPoolExecutor, but not for these.
+    from multiprocessing.pool import ThreadPool
+
+    pool, patience = ThreadPool(count), None
+    try:
+        yield pool
+    except KeyboardInterrupt:
+        patience = _SECONDS_TO_STOP
+        raise
+    finally:
+        pool.close()
+        joining = threading.Thread(target=pool.join, daemon=True)
+        joining.start()
+        joining.join(patience)
 
 
 def _active_client() -> Any:
@@ -148,11 +159,3 @@ def _active_client() -> Any:
 
 def _cluster_runner(client: Any) -> Runner:
     return Runner(max(sum(client.nthreads().values()), 1), client)
-
-
-def _constant(value: Result) -> Result:
-    return value
-
-
-def _apply(item: Item, function: Callable[[Item], Result]) -> Result:
-    return function(item)
