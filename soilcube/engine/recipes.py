@@ -21,6 +21,7 @@ from pydantic import (
     field_validator,
 )
 
+from soilcube.engine.cluster import Cluster
 from soilcube.engine.cubes import SourceOptions
 from soilcube.engine.extract import extract
 from soilcube.engine.predict import predict
@@ -102,6 +103,9 @@ _SECTIONS = {
     "publish": _section_of(
         publish, to=(str, None), datetime=(str | datetime.datetime | datetime.date, None)
     ),
+    "cluster": _section(
+        "cluster", **{name: (hint, None) for name, hint in get_type_hints(Cluster).items()}
+    ),
 }
 _WHOLE = _section(
     "recipe",
@@ -121,6 +125,7 @@ class Recipe:
     overwrite: bool
     steps: dict[str, dict[str, Any]]
     """The options in each section that is present. The verbs supply the defaults."""
+    cluster: Cluster | None
 
 
 def read_recipe(path: Path) -> Recipe:
@@ -137,7 +142,8 @@ def read_recipe(path: Path) -> Recipe:
             "forward slashes in its paths. `soilcube demo` writes one to copy."
         ) from error
     steps = read.model_dump(exclude_unset=True, include=set(_SECTIONS))
-    return Recipe(read.target, read.output, read.overwrite, steps)
+    cluster = Cluster(**steps.pop("cluster")) if "cluster" in steps else None
+    return Recipe(read.target, read.output, read.overwrite, steps, cluster)
 
 
 def _explain(problem: Any) -> str:

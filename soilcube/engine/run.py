@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import logging
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from soilcube.catalogs.collection import check_license
 from soilcube.engine import options
+from soilcube.engine.cluster import on_slurm
 from soilcube.engine.extract import extract
 from soilcube.engine.ingest import ingest
-from soilcube.engine.outputs import PathLike
+from soilcube.engine.outputs import PathLike, output_path
 from soilcube.engine.predict import predict
 from soilcube.engine.publish import publish
 from soilcube.engine.recipes import PATH_OPTIONS, Recipe, read_recipe
@@ -21,7 +24,10 @@ from soilcube.models.model import Model
 from soilcube.models.preprocessing import ORDER, WINDOW, choose_preprocessing
 from soilcube.models.search.indices import choose_indices
 from soilcube.tiles.columns import find_column
+from soilcube.tiles.paths import is_url, local_path
 from soilcube.tiles.samples import load_samples
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,16 +48,20 @@ def run(
     """Run a recipe. A step whose inputs and parameters are unchanged is skipped.
 
     A step that has changed replaces its old output only with `overwrite`, here or in the recipe.
+    `workers` or `scheduler` takes the place of the recipe's [cluster].
     """
     file = Path(recipe).expanduser()
     plan = read_recipe(file)
     steps = plan.steps
 
     def place(name: str | Path) -> Path:
-        return file.parent / Path(name).expanduser()
+        return file.parent / local_path(name)
 
     reading, sampling, mapping = steps["ingest"], steps["extract"], steps.get("predict", {})
-    sources = [place(source) for source in options.texts(reading.pop("sources"))]
+    sources: list[PathLike] = [
+        source if is_url(source) else place(source)
+        for source in options.texts(reading.pop("sources"))
+    ]
     if isinstance(reading.get("wavelengths"), str | Path):
         reading["wavelengths"] = place(reading["wavelengths"])
     if isinstance(bands := reading.get("resample"), str | Path) and place(bands).exists():
@@ -66,28 +76,39 @@ def run(
     heavy: dict[str, Any] = common | {"scheduler": scheduler}
     spectra = folder / "spectra.csv"
     outputs: dict[str, Path] = {}
-    # Repeat flights stay apart, so they are never stored as one cube.
-    if reading.pop("store", True) and not (sampling.get("match") or mapping.get("each")):
-        outputs["cube"] = folder / "cube.zarr"
-        ingest(sources, outputs["cube"], **reading, **heavy)
-        sources, reading = [outputs["cube"]], {}
-    tiling = {key: reading.pop(key) for key in ("tile", "memory") if key in reading}
-    outputs["spectra"] = spectra
-    extract(sources, spectra, **sampling, **reading, **heavy)
-    if (searching := steps.get("search")) is not None:
-        outputs["indices"] = folder / "indices.csv"
-        if searching.pop("heatmaps", False):
-            searching["heatmaps"] = outputs["heatmaps"] = folder / "heatmaps"
-        search(spectra, outputs["indices"], target=plan.target, **searching, **heavy)
-    outputs["model"] = folder / "model"
-    model = train(spectra, outputs["model"], target=plan.target, **steps.get("train", {}), **heavy)
-    path = folder / f"{mapping.pop('name', 'map')}.{mapping.pop('format', 'tif')}"
-    maps = options.several(predict(model, sources, path, **tiling | reading | mapping, **heavy))
+    with _cluster(plan, folder, workers is not None or bool(scheduler)):
+        # Repeat flights stay apart, so they are never stored as one cube.
+        if reading.pop("store", True) and not (sampling.get("match") or mapping.get("each")):
+            outputs["cube"] = folder / "cube.zarr"
+            ingest(sources, outputs["cube"], **reading, **heavy)
+            sources, reading = [outputs["cube"]], {}
+        tiling = {key: reading.pop(key) for key in ("tile", "memory") if key in reading}
+        outputs["spectra"] = spectra
+        extract(sources, spectra, **sampling, **reading, **heavy)
+        if (searching := steps.get("search")) is not None:
+            outputs["indices"] = folder / "indices.csv"
+            if searching.pop("heatmaps", False):
+                searching["heatmaps"] = outputs["heatmaps"] = folder / "heatmaps"
+            search(spectra, outputs["indices"], target=plan.target, **searching, **heavy)
+        outputs["model"] = folder / "model"
+        model = train(
+            spectra, outputs["model"], target=plan.target, **steps.get("train", {}), **heavy
+        )
+        path = folder / f"{mapping.pop('name', 'map')}.{mapping.pop('format', 'tif')}"
+        maps = options.several(predict(model, sources, path, **tiling | reading | mapping, **heavy))
     outputs |= {f"map {n}" if mapping.get("each") else "map": m for n, m in enumerate(maps, 1)}
     if (publishing := steps.get("publish")) is not None:
         catalog = place(publishing.pop("to")) if "to" in publishing else folder / "catalog"
         outputs["catalog"] = publish(maps, catalog, **publishing, **common)
     return Run(model, outputs)
+
+
+def _cluster(plan: Recipe, folder: Path, overridden: bool) -> AbstractContextManager[None]:
+    if plan.cluster and overridden:
+        _log.info("[cluster] is not used, since --workers or --scheduler is given.")
+    if not plan.cluster or overridden:
+        return nullcontext()
+    return on_slurm(plan.cluster, output_path(folder / "slurm"))
 
 
 def _check_before_starting(plan: Recipe) -> None:
