@@ -27,6 +27,7 @@ _DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 
 _BINARY_SUFFIXES = {".img", ".bil", ".bip", ".bsq", ".raw", ".dat", ".bin", ".cue", ".envi"}
 _LIBRARY_SUFFIXES = (".sli", ".slb")
 _INTERLEAVES = ("bil", "bip", "bsq")
+_USUAL_TILE = 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,6 +41,9 @@ class EnviCube(Cube):
         positions = self.order[bands]
         stored = self.binary.read(window, positions)
         return self.gains.apply(stored, positions) if self.gains else stored
+
+    def fixed_bytes(self, bands: NDArray[np.intp]) -> float:
+        return self.binary.shared_bytes(min(_USUAL_TILE, self.grid.height))
 
 
 def open_envi(path: Location, overrides: Overrides) -> Cube:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from soilcube.tiles.paths import Location
 from soilcube.tiles.remote import RemotePath
 
 _MOST_BYTES_MAPPED = 64 << 20
+_MOST_BYTES_SHARED = 256 << 20
+_TILE_STEP = 64
+_NARROWEST_SHARED = 1024
 _CACHED_BYTES = 256 << 10
 _CACHE_LINE = 64
 _SPARSE_READ_PIXELS = 32 * 32
@@ -41,19 +45,36 @@ class Binary:
             "bip": (size, bands * samples * size, bands * size),
         }[self.interleave]
 
+    @property
+    def _line_bytes(self) -> int:
+        return self.shape[0] * self.shape[2] * self.dtype.itemsize
+
+    def shared_bytes(self, lines: int) -> int:
+        """What a row of tiles of this height keeps mapped, or 0 if each tile maps its own.
+
+        Tiles side by side lie on the same pages, and mapping a page costs more than copying it.
+        """
+        is_local_and_wide = isinstance(self.path, Path) and self.shape[2] >= _NARROWEST_SHARED
+        size = lines * self._line_bytes if is_local_and_wide and self.interleave != "bip" else 0
+        return size if size <= _MOST_BYTES_SHARED else 0
+
     def read(self, window: Window, positions: NDArray[np.intp]) -> NDArray[Any]:
         out = np.empty((len(positions), window.height, window.width), self.dtype.newbyteorder("="))
-        # Mapped pages count as resident, so a wide file is mapped a few lines at a time.
-        step = max(1, _MOST_BYTES_MAPPED // (self.shape[0] * self.shape[2] * self.dtype.itemsize))
         is_sparse = window.height * window.width < _SPARSE_READ_PIXELS
+        is_tile = not is_sparse and math.gcd(window.row, window.column) % _TILE_STEP == 0
+        shared = self.shared_bytes(window.height) if is_tile else 0
+        # Mapped pages count as resident, so a wide file is mapped a few lines at a time.
+        step = max(1, (shared or _MOST_BYTES_MAPPED) // self._line_bytes)
         for top in range(0, window.height if out.size else 0, step):
             part = out[:, top : top + step]
             strip = window._replace(row=window.row + top, height=part.shape[1])
             try:
-                if isinstance(self.path, Path):
-                    self._copy(self._mapped(self.path, strip, is_sparse), positions, part)
-                else:
+                if not isinstance(self.path, Path):
                     self._fetch(self.path, strip, positions, part)
+                elif shared:
+                    self._copy(self._shared(self.path, strip), positions, part)
+                else:
+                    self._copy(self._mapped(self.path, strip, is_sparse), positions, part)
             except (FileNotFoundError, ValueError) as error:
                 raise InputError(
                     f"{self.path.name} was removed or cut short after it was opened. "
@@ -79,6 +100,12 @@ class Binary:
             self._copy(pixels.transpose(2, 0, 1), positions, out)
         else:
             out[:] = values.reshape(out.shape)
+
+    def _shared(self, path: Path, window: Window) -> NDArray[Any]:
+        state = path.stat()
+        version = (state.st_ino, state.st_size, state.st_mtime_ns)
+        lines = _last_lines(self, path, window._replace(column=0, width=self.shape[2]), version)
+        return lines[:, :, window.column : window.column + window.width]
 
     def _mapped(self, path: Path, window: Window, is_sparse: bool) -> NDArray[Any]:
         """A view of the window's bands. The mapping ends with the view."""
@@ -113,6 +140,12 @@ class Binary:
                 if is_aliased:
                     block = _respaced(block)
                 out[:, down, across] = block[positions]
+
+
+@lru_cache(maxsize=1)
+def _last_lines(binary: Binary, path: Path, lines: Window, _version: object) -> NDArray[Any]:
+    """One mapping for the process. A file that has changed has another version."""
+    return binary._mapped(path, lines, is_sparse=False)
 
 
 def _respaced(block: NDArray[Any]) -> NDArray[Any]:

@@ -64,6 +64,19 @@ def test_windows_of_descending_bands_in_any_blocks(tmp_path, monkeypatch, interl
     assert cube.read(cube.grid.whole, bands[:0]).shape == (0, 40, 37)
 
 
+@pytest.mark.parametrize("interleave", ["bil", "bsq"])
+def test_tiles_of_a_wide_file_share_a_mapping_until_it_changes(tmp_path, interleave):
+    values, bands = random_values((3, 70, 1100)), np.array([0, 2])
+    cube = opened(write_envi(tmp_path / "x.img", values, interleave=interleave))
+    envi_binary._last_lines.cache_clear()
+    for window in (Window(0, 0, 64, 64), Window(0, 1024, 64, 76), Window(64, 64, 6, 256)):
+        assert_array_equal(cube.read(window, bands), values[bands, *window.slices])
+    assert envi_binary._last_lines.cache_info().hits == 1
+    (tmp_path / "x.img").unlink()
+    write_envi(tmp_path / "x.img", values[::-1], interleave=interleave)
+    assert_array_equal(cube.read(window, bands), values[::-1][bands, *window.slices])
+
+
 def test_bip_pixels_of_a_power_of_two_bytes(tmp_path):
     values = random_values((256, 3, 4), ">i2")
     assert_array_equal(
