@@ -15,7 +15,6 @@ from soilcube.kernels.simd import Vector, address, fused, load, root, select, sp
 
 SHAPES = ("spherical", "exponential", "gaussian")
 LANES = 16
-_HALF = LANES // 2
 _ROW = 4
 _SAME_PLACE = 1e-20
 _SMALLEST_PIVOT = 1e-11
@@ -146,19 +145,18 @@ def solve_sites(
             sites[(members + term) * LANES + lane] = targets.drift[term, site]
     # Variation below the smallest scale averages out over a block.
     nugget = data.nugget if len(targets.support) == 1 else 0.0
-    for half in range(0, LANES, _HALF):
-        nearest = splat(np.inf, _HALF)
-        for point in range(len(targets.support)):
-            x = load(lanes, half, _HALF) + targets.support[point, 0]
-            y = load(lanes, LANES + half, _HALF) + targets.support[point, 1]
-            for row in range(members):
-                east, north = x - system.places[0, row], y - system.places[1, row]
-                squared = east * east + north * north
-                nearest = min(nearest, squared)
-                own = _covariance(data, squared, nugget) * targets.support[point, 2]
-                at = row * LANES + half
-                store(sites, at, own + load(sites, at, _HALF) if point else own)
-        store(lanes, 2 * LANES + half, root(nearest))
+    nearest = splat(np.inf, LANES)
+    for point in range(len(targets.support)):
+        x = load(lanes, 0, LANES) + targets.support[point, 0]
+        y = load(lanes, LANES, LANES) + targets.support[point, 1]
+        weight = targets.support[point, 2]
+        for row in range(members):
+            east, north = x - system.places[0, row], y - system.places[1, row]
+            squared = fused(east, east, north * north)
+            nearest = min(nearest, squared)
+            own = _covariance(data, squared, nugget) * weight
+            store(sites, row * LANES, own + load(sites, row * LANES, LANES) if point else own)
+    store(lanes, 2 * LANES, root(nearest))
 
     # Two rows at a time keep the multipliers busy. A row added to make a pair is all zeros.
     for row in range(0, len(system.sites), 2):
