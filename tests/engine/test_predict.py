@@ -92,7 +92,7 @@ def test_a_cluster_changes_nothing(flight, model, layers, tmp_path):
     assert_same_bits(store, layers)
 
 
-@pytest.mark.skipif(not GDALVersion.runtime().at_least("3.11"), reason="Zarr v3 needs GDAL 3.11")
+@pytest.mark.only_if(GDALVersion.runtime().at_least("3.11"))  # The first to read Zarr 3.
 def test_gdal_reads_a_stored_map(model, cube, layers, tmp_path):
     store = soilcube.predict(model, cube, tmp_path / "map.zarr", workers=1)
     with rasterio.open(f'ZARR:"{store}":/prediction') as file:
