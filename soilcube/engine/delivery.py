@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from soilcube.engine import options
 from soilcube.engine.jobs import TileJob, as_dataset
-from soilcube.engine.maps import MAP_SUFFIXES, write_map
+from soilcube.engine.maps import MAP_SUFFIXES, staging_room, write_map
 from soilcube.engine.outputs import PathLike, check_apart, output_location
 from soilcube.engine.plans import Plan, check_disk, dry_run, fit_in_memory
 from soilcube.engine.runner import open_runner
@@ -57,7 +57,7 @@ def deliver(
     with open_runner(running.get("workers"), running.get("scheduler")) as runner:
         job = fit_in_memory(job, tile and int(tile), running.get("memory"), runner)
         if running.get("dry_run"):
-            check_disk(job, path)
+            check_disk(job, path, extra=staging_room(path))
             return dry_run(job, path, runner)
         write = write_map if is_map else write_store
         record = write(job, path, runner, running.get("overwrite", False))

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import logging
+import math
 import os
+import shutil
+import uuid
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from soilcube.engine.jobs import TileJob
@@ -14,9 +19,9 @@ from soilcube.engine.writing import write_store
 from soilcube.errors import InputError
 from soilcube.provenance import Record
 from soilcube.tiles.maps import Map
-from soilcube.tiles.paths import Location, locate
+from soilcube.tiles.paths import Location, entries, locate, remove_tree
 from soilcube.tiles.sources import TIFF_SUFFIXES
-from soilcube.tiles.store import read_header, remove_store
+from soilcube.tiles.store import read_header, remove_store, still_holds
 from soilcube.tiles.stored import StoredMap, open_stored_map
 
 if TYPE_CHECKING:
@@ -25,34 +30,80 @@ if TYPE_CHECKING:
 MAP_SUFFIXES = (".zarr", *TIFF_SUFFIXES)
 # An uncompressed copy with its overviews, and then the COG itself.
 _ROOM_FOR_A_COG = 2.0
+# The most that both can take, for each value of a map that is padded to whole blocks.
+_COG_BYTES, _COG_BLOCK = 11, 512
 _log = logging.getLogger(__name__)
+
+
+def staging_room(path: Location) -> float:
+    """The further room that an output needs while it is written, for each uncompressed byte."""
+    return _ROOM_FOR_A_COG if path.suffix.lower() in TIFF_SUFFIXES else 0.0
 
 
 def write_map(job: TileJob, path: Location, runner: Runner, overwrite: bool) -> Record:
     """Run a job into a store, or through one into a COG. Returns the finished map's record."""
     if path.suffix.lower() not in TIFF_SUFFIXES:
         return write_store(job, path, runner, overwrite)
-    from soilcube.catalogs.cog import stored_record, write_cog
+    from soilcube.catalogs.cog import stored_record
 
-    found = stored_record(path)
-    if already_made(path, job.record, found, overwrite) and found:
-        _log.info("%s is up to date.", path)
-        return found
     # Tiles go to a store first, so that they are written in parallel and survive an interruption.
     # That store is also the claim on the COG.
     staging = path.with_name(f".{path.name}.zarr")
+    found = stored_record(path)
+    if already_made(path, job.record, found, overwrite) and found:
+        _log.info("%s is up to date.", path)
+        _remove_staging(staging, found)
+        return found
     try:
-        write_store(job, staging, runner, overwrite, _ROOM_FOR_A_COG)
+        write_store(job, staging, runner, overwrite, staging_room(path))
         staged = _open_store(staging)
-        write_cog(staged, path, threads=1 if runner.client else runner.workers)
+        _make_cog(staged, path, threads=1 if runner.client else runner.workers)
     except InputError:
         # An equal run may have finished first, and removed the store.
         if (found := stored_record(path)) and found.fingerprint == job.record.fingerprint:
+            _remove_staging(staging, found)
             return found
         raise
-    with suppress(FileNotFoundError):
-        remove_store(staging, staged.layout)
+    _remove_staging(staging, staged.record)
     return staged.record
+
+
+def _make_cog(staged: StoredMap, path: Location, threads: int) -> None:
+    """In a work folder of the store, which goes with it: after a kill, or if a run takes over."""
+    from soilcube.catalogs.cog import open_cog, write_cog
+
+    if not isinstance(path, Path):
+        write_cog(staged, path, threads)
+        return
+    work = Path(staged.path, f".unfinished-cog-{staged.fingerprint[:16]}")
+    cog = work / f"{uuid.uuid4().hex}.tif"
+    try:
+        write_cog(staged, cog, threads)
+        open_cog(cog)  # On a full disk, GDAL may cut it short without a word.
+        cog.replace(path)
+    except Exception as error:  # GDAL's errors do not give their cause.
+        cog.unlink(missing_ok=True)
+        if not still_holds(staged.path, staged.fingerprint):
+            remove_tree(work)
+            raise InputError(f"{path} was replaced or removed while this run wrote it.") from error
+        pixels = math.prod(side + _COG_BLOCK for side in (staged.grid.height, staged.grid.width))
+        if shutil.disk_usage(path.parent).free < _COG_BYTES * len(staged.layers) * pixels:
+            remove_tree(work)  # What killed runs left may be what fills the disk.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path)) from error
+        raise
+
+
+def _remove_staging(staging: Location, record: Record) -> None:
+    """Remove the store that a finished COG came from, or what an interrupted removal left."""
+    header = read_header(staging)
+    if header and header.record.fingerprint == record.fingerprint:
+        with suppress(FileNotFoundError):
+            for scratch in entries(staging, ".zarr.json."):
+                scratch.unlink()
+            remove_store(staging, header.layout)
+    if isinstance(staging, Path):
+        with suppress(OSError):
+            staging.rmdir()
 
 
 def open_map(given: PathLike | xr.Dataset) -> Map:

@@ -200,6 +200,15 @@ def test_a_plan_too_large_for_the_disk_is_refused(lines, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_dry_run_counts_the_room_in_which_a_cog_is_made(
+    model, cube, layers, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1.5 * layers.nbytes))
+    arguments = ["predict", model, cube, "--dry-run", "--workers", 1, "-o"]
+    command(*arguments, tmp_path / "map.zarr")
+    assert "free" in refusal(*arguments, tmp_path / "map.tif")
+
+
 def test_a_dry_run_prints_the_plan_and_writes_nothing(model, lines, tmp_path):
     arguments = ["predict", model, *lines, "-o", tmp_path / "new/map.zarr", "--tile", 32]
     out, _ = command(*arguments, "--dry-run", "--workers", 1)
