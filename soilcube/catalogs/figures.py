@@ -1,8 +1,11 @@
 """Figures, and PNG files that say what they were made from."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,8 +15,10 @@ from matplotlib.ticker import LogLocator, NullLocator
 from numpy.typing import NDArray
 from PIL import Image
 
-from soilcube.models.search.surfaces import Surface
 from soilcube.provenance import Record, replacing
+
+if TYPE_CHECKING:
+    from soilcube.models.search.surfaces import Surface
 
 _RECORD_KEY = "soilcube"
 
