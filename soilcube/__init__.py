@@ -21,7 +21,7 @@ _HOMES = {
     "info": "engine.info",
     "ingest": "engine.ingest",
     "interpolate": "engine.interpolate",
-    "load_model": "models.storage",
+    "load_model": "engine.models",
     "predict": "engine.predict",
     "publish": "engine.publish",
     "run": "engine.run",
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from soilcube.engine.ingest import ingest as ingest
     from soilcube.engine.ingest import transform as transform
     from soilcube.engine.interpolate import interpolate as interpolate
+    from soilcube.engine.models import load_model as load_model
     from soilcube.engine.predict import predict as predict
     from soilcube.engine.publish import publish as publish
     from soilcube.engine.run import run as run
@@ -52,7 +53,6 @@ if TYPE_CHECKING:
     from soilcube.models.estimators import SpectralRegressor as SpectralRegressor
     from soilcube.models.estimators import VissaSelector as VissaSelector
     from soilcube.models.model import Model as Model
-    from soilcube.models.storage import load_model as load_model
 else:
     __all__ = [*_HOMES, "stations"]
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from soilcube.engine import options
 from soilcube.engine.regridding import at_resolution, limited, shifted
 from soilcube.engine.resample import Resample, resampled_cube, target_bands
-from soilcube.errors import InputError
+from soilcube.errors import InputError, listing
 from soilcube.kernels.decoding import decode
 from soilcube.provenance import Record
 from soilcube.tiles.band_metadata import Overrides
@@ -72,6 +72,7 @@ class Source:
         known = {
             "acquired": cube.acquired,
             "assumed": list(cube.assumed),
+            "calibrated": cube.calibrated,
             "preprocess": cube.preprocess,
             "sources": list(cube.sources),
         }
@@ -80,10 +81,18 @@ class Source:
         )
 
     def announce(self) -> None:
-        """Say what was assumed, unless `ingest` has said it already."""
-        fresh = len(self.parts) > 1 or any(not file.is_dir() for file in self.cube.files)
-        for sentence in self.cube.assumed if fresh else ():
-            _log.warning("%s: %s", self.cube.name, sentence)
+        announce_all([self])
+
+
+def announce_all(sources: Sequence[Source]) -> None:
+    """Say once each thing that was assumed, unless `ingest` has said it already."""
+    names: dict[str, list[str]] = {}
+    for source in sources:
+        fresh = len(source.parts) > 1 or any(not file.is_dir() for file in source.cube.files)
+        for sentence in source.cube.assumed if fresh else ():
+            names.setdefault(sentence, []).append(source.cube.name)
+    for sentence, own in names.items():
+        _log.warning("%s: %s", listing(own, 3), sentence)
 
 
 def open_source(cubes: Cubes, given: SourceOptions) -> Source:

@@ -16,7 +16,7 @@ import shapely
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.engine.cubes import Cubes, Source, SourceOptions, join_parts, open_parts
+from soilcube.engine.cubes import Cubes, Source, SourceOptions, announce_all, join_parts, open_parts
 from soilcube.engine.flights import flight_named, flown, time_apart
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.runner import Runner, open_runner
@@ -102,7 +102,7 @@ def _visits(
     by_crs = {system: first.moved(next(iter(systems)), system) for system in systems}
     for sentence in first.assumed:
         _log.warning("%s", sentence)
-    sources[0].announce()
+    announce_all(sources)
     if match is None:
         _refuse_repeats(sources[0], first)
         return [_Visit(sources[0], first, np.arange(len(first.frame)))]
@@ -162,7 +162,10 @@ def _spectra(
     visits: list[_Visit], radius: float, runner: Runner
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     cubes, samples = [visit.source.cube for visit in visits], visits[0].samples
-    bands = shared_bands(cubes, [])
+    assumed: list[str] = []
+    bands = shared_bands(cubes, assumed)
+    for sentence in assumed:
+        _log.warning("%s", sentence)
     columns = [band_name(wavelength) for wavelength in bands.wavelength[bands.good]]
     if taken := [name for name in columns if name in samples.frame.columns]:
         raise InputError(

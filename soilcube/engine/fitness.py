@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from soilcube.errors import InputError
 from soilcube.models.model import Model
+from soilcube.tiles.cube import Cube
 
 _log = logging.getLogger(__name__)
 # Percent against fractions is a factor of 100. Dark ground against bright is far less.
@@ -44,6 +45,16 @@ def check_fit(
             "to match, such as 0.01 for percent or 0.0001."
         )
     _log.warning("%s Check --scale.", problem)
+
+
+def check_calibration(model: Model, cube: Cube, scale: float | None) -> None:
+    """A change of light between flights is too small for `check_fit` to see."""
+    if model.record.details.get("calibrated") and not cube.calibrated and scale is None:
+        raise InputError(
+            f"The model learned from spectra that --panels calibrated, and {cube.name} is not "
+            "calibrated. Pass --panels here too, or to `soilcube ingest`. If it holds reflectance "
+            "already, say so with --scale: 1 for fractions, or as `soilcube info` shows it."
+        )
 
 
 def training_scale(model: Model, spectra: NDArray[np.float64]) -> float | None:

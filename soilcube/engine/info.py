@@ -18,7 +18,7 @@ from soilcube.models.model import Model
 from soilcube.models.storage import DESCRIPTION, load_model
 from soilcube.tiles.cube import Cube
 from soilcube.tiles.grid import Grid
-from soilcube.tiles.paths import Location
+from soilcube.tiles.paths import Location, locate
 from soilcube.tiles.sources import TIFF_SUFFIXES, expand, is_table
 from soilcube.tiles.store import read_header
 
@@ -36,8 +36,9 @@ def info(
     found = []
     for given in options.several(paths):
         is_path = isinstance(given, str | os.PathLike)
-        if is_path and (Path(given).expanduser() / DESCRIPTION).is_file():
-            found.append(_model(load_model(given), Path(given).name))
+        place = locate(given) if is_path else None
+        if isinstance(place, Path) and (place / DESCRIPTION).is_file():
+            found.append(_model(load_model(place), place.name))
         else:
             found += [
                 _any(each, source_options) for each in (expand(given) if is_path else [given])

@@ -13,22 +13,30 @@ from numpy.typing import NDArray
 
 from soilcube.engine import options
 from soilcube.engine.cube_jobs import CubeJob, CubeOptions, layout_on
-from soilcube.engine.cubes import Cubes, SourceOptions, join_parts, open_parts, probe
+from soilcube.engine.cubes import (
+    Cubes,
+    Source,
+    SourceOptions,
+    announce_all,
+    join_parts,
+    open_parts,
+    probe,
+)
 from soilcube.engine.delivery import Delivered, deliver, take_run_options
-from soilcube.engine.fitness import check_fit, model_identity
+from soilcube.engine.fitness import check_calibration, check_fit, model_identity
 from soilcube.engine.flights import flown, stem_of
 from soilcube.engine.maps import MAP_SUFFIXES
+from soilcube.engine.models import load_model
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.regridding import pixel_side
 from soilcube.engine.resample import resampled_cube
 from soilcube.errors import InputError, listing
 from soilcube.kernels.decoding import Pixels, decode
 from soilcube.models.model import LAYERS, Model
-from soilcube.models.storage import load_model
 from soilcube.tiles.cube import Cube, Reading
 from soilcube.tiles.derived import JUDGING_BANDS, as_pixels, read_judged
 from soilcube.tiles.grid import Window
-from soilcube.tiles.paths import Location, local_path, locate
+from soilcube.tiles.paths import Location, locate
 from soilcube.tiles.resampling import is_broader
 from soilcube.tiles.sources import is_table
 from soilcube.tiles.store import Counts
@@ -91,7 +99,7 @@ def predict(
     For a table, returns the table; if it holds the target, `attrs["soilcube"]["scores"]` says how
     well they agree.
     """
-    trained = model if isinstance(model, Model) else load_model(local_path(model))
+    trained = model if isinstance(model, Model) else load_model(model)
     if trained.verdict:
         _log.warning("%s", trained.verdict)
     if trained.half_width is None:
@@ -107,18 +115,23 @@ def predict(
     parts = open_parts(inputs, given)
     files = [model, *(file for part in parts for file in part.files)]
     if not each:
-        return deliver(_job(trained, parts, given), output, running, files)
+        source = _source(trained, parts, given)
+        source.announce()
+        return deliver(_job(trained, source), output, running, files)
     flights = [replace(part, acquired=flown(part)) for part in parts]
     outputs = [None] * len(flights) if output is None else _dated_outputs(locate(output), flights)
     # Every flight is checked before the first is mapped.
-    jobs = [_job(trained, [flight], given) for flight in flights]
+    sources = [_source(trained, [flight], given) for flight in flights]
+    announce_all(sources)
+    jobs = [_job(trained, source) for source in sources]
     return [deliver(job, path, running, files) for job, path in zip(jobs, outputs, strict=True)]
 
 
-def _job(model: Model, parts: Sequence[Cube], given: SourceOptions) -> _Predict:
-    fitted = [_fitted(model, part, given) for part in parts]
-    source = join_parts(fitted, given, model.footprint)
-    source.announce()
+def _source(model: Model, parts: Sequence[Cube], given: SourceOptions) -> Source:
+    return join_parts([_fitted(model, part, given) for part in parts], given, model.footprint)
+
+
+def _job(model: Model, source: Source) -> _Predict:
     cube = source.cube
     facts = {name: getattr(model, name) for name in ("target", "units", "method")}
     validation = model.validation if model.half_width is not None else None
@@ -135,14 +148,21 @@ def _job(model: Model, parts: Sequence[Cube], given: SourceOptions) -> _Predict:
 
 def _fitted(model: Model, part: Cube, given: SourceOptions) -> Cube:
     """A source with bands like the model's, or a refusal."""
+    check_calibration(model, part, given.get("scale"))
     # Narrow bands that share their centres with broad ones would pass for them.
-    if given.get("resample") is None and is_broader(model.bands, part.bands):
+    resampled = given.get("resample") is not None
+    if not resampled and is_broader(model.bands, part.bands):
         _log.warning("%s is resampled to the model's bands, which are broader.", part.name)
-        part = resampled_cube(part, model.bands)
+        part, resampled = resampled_cube(part, model.bands), True
     try:
         wanted = model.find_bands(part.bands, part.name)
     except InputError as error:
-        raise InputError(f"{error} --resample MODEL interpolates to the model's bands.") from None
+        remedy = (
+            "Those are its bands after resampling, which cannot fill a gap or extend a range."
+            if resampled
+            else "--resample MODEL interpolates to the model's bands."
+        )
+        raise InputError(f"{error} {remedy}") from None
     spectra, _ = probe(part, wanted)
     check_fit(model, spectra, part.preprocess, part.name, given.get("scale"))
     return part

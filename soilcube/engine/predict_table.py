@@ -44,7 +44,7 @@ def predict_table(
             result = type(data)(result)  # A GeoDataFrame stays one.
         kept = {
             key: table.details[key]
-            for key in ("bands", "footprint", "preprocess")
+            for key in ("bands", "calibrated", "footprint", "preprocess")
             if key in table.details
         }
         return result, kept | {"target": model.target, "scores": summary}

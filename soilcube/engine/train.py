@@ -113,7 +113,8 @@ def train(
         "seed": seed,
     }
     inputs = [spectra_identity(each) for each in (table, testing) if each is not None]
-    record = Record("model", "train", inputs, parameters, _resampling(source, resample))
+    details = _resampling(source, resample) | {"calibrated": bool(source.details.get("calibrated"))}
+    record = Record("model", "train", inputs, parameters, details)
     path = None if output is None else output_path(output)
     if path:
         check_apart(path, [spectra, test])

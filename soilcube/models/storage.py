@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -102,9 +101,8 @@ def stored_record(folder: Path) -> tuple[Record, bool] | None:
     return Record.from_json(description, folder.name), bool(finished)
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read the folder that `train` wrote."""
-    folder = Path(path).expanduser()
+def load_model(folder: Path) -> Model:
+    """Read the folder that `save_model` wrote."""
     if not (folder / DESCRIPTION).is_file():
         raise InputError(
             f"{folder} is not a model: it has no {DESCRIPTION}. Name the folder that "

@@ -92,6 +92,7 @@ def array_cube(data: object, name: str = "the xarray cube") -> ArrayCube:
         ),
         acquired=facts.get("acquired"),
         preprocess=facts.get("preprocess", "raw"),
+        calibrated=facts.get("calibrated", False),
         array=array.variable.transpose(spectral, "y", "x"),
         order=order,
     )

@@ -66,6 +66,7 @@ def calibrated(cube: Cube, measured: NDArray[np.float64], known: NDArray[np.floa
         [gain.tolist(), offset.tolist()],
         bands=cube.bands.without(~good),
         assumed=(*cube.assumed, note + "."),
+        calibrated=True,
         gain=gain,
         offset=offset,
     )

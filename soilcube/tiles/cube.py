@@ -64,6 +64,8 @@ class Cube(ABC):
     """ISO 8601, in UTC."""
     preprocess: str = "raw"
     """What has already been done to the spectra."""
+    calibrated: bool = False
+    """Whether panels in the scene gave its reflectances."""
     sources: tuple[str, ...] = ()
     """The names of the flight lines in a mosaic that traces its pixels to them."""
 

@@ -200,6 +200,7 @@ def combine(
         assumed=tuple(assumed),
         acquired=min((cube.acquired for cube in cubes if cube.acquired), default=None),
         preprocess=first.preprocess,
+        calibrated=all(cube.calibrated for cube in cubes),
         sources=tuple(cube.name for cube in cubes)
         if len(cubes) > 1 and (overlapping or warped)
         else (),

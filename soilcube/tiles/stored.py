@@ -124,6 +124,7 @@ def open_stored_cube(path: Location, header: Header) -> StoredCube:
         assumed=tuple(details["assumed"]),
         acquired=details["acquired"],
         preprocess=details["preprocess"],
+        calibrated=details.get("calibrated", False),
         sources=tuple(details["sources"]),
         path=path.absolute(),
         layout=layout,

@@ -16,6 +16,7 @@ from soilcube.errors import InputError
 from tests.cubes import source
 from tests.flights import BAD_BAND, WAVELENGTHS, command, refusal, write_like_flight
 from tests.rasters import TRANSFORM
+from tests.soils import QUICK
 
 GOOD = np.arange(len(WAVELENGTHS)) != BAD_BAND
 PANELS = [0.05, 0.3, 0.6]
@@ -115,6 +116,43 @@ def test_each_sample_takes_its_own_flight_and_its_panels(campaign, tmp_path, lab
     table = soilcube.extract(headers, samples=samples, match="visit", panels=path, workers=1)
     expected = [truths[n][GOOD, row, column] for n in order for row, column in MARKS]
     assert_allclose(table.iloc[:, 3:], expected, atol=1e-4)
+
+
+def test_what_is_assumed_of_any_flight_is_said_once(campaign, model, tmp_path):
+    headers, _, panels = campaign
+    lacking = panels[(panels.flight < 2) | (panels.reflectance == PANELS[-1])]
+    given = [*headers, "--panels", saved(lacking, tmp_path / "p.csv", [1, 2, 3]), "--workers", 1]
+    samples = saved(visits([1, 2, 3])[0], tmp_path / "samples.csv")
+    for arguments in (
+        ["extract", *given, "--samples", samples, "--match", "visit", "-o", tmp_path / "s.csv"],
+        ["predict", model, *given, "--each", "--dry-run", "-o", tmp_path / "maps"],
+    ):
+        _, said = command(*arguments)
+        assert "flight_003.bil: Calibrated to reflectance by 1 panel, with a line" in said
+        assert said.count("by 3 panels") == 1
+
+
+def test_a_model_of_calibrated_spectra_refuses_a_cube_that_is_not(flight, campaign, tmp_path):
+    header, panels = campaign[0][0], saved(campaign[2][:3], tmp_path / "panels.csv", [1])
+    cube = soilcube.ingest(header, tmp_path / "cube.zarr", panels=panels, workers=1)
+    table = soilcube.extract(cube, samples=flight.samples, workers=1)
+    model = soilcube.train(table, target="copper", cv="none", workers=1, **QUICK)
+    # This one has the right level, so nothing in its values gives it away.
+    with pytest.raises(InputError, match="Pass --panels here too"):
+        soilcube.predict(model, flight.header)
+    scale = soilcube.info(flight.header)[0]["scale"]
+    for data, given in [
+        (cube, {}),
+        (header, {"panels": panels}),
+        (flight.header, {"scale": scale}),
+    ]:
+        assert "prediction" in soilcube.predict(model, data, **given)
+
+
+def test_resampling_is_not_offered_where_it_has_failed(flight, model):
+    with pytest.raises(InputError, match="after resampling") as refused:
+        soilcube.predict(model, flight.header, resample=model, bad_bands="415-700")
+    assert "--resample MODEL" not in str(refused.value)
 
 
 def test_a_flight_alone_takes_no_panel_of_another_that_day(campaign, tmp_path):

@@ -44,3 +44,10 @@ def test_what_a_header_leaves_out_is_pointed_out(flight, tmp_path, left_out, rem
     source = write_like_flight(tmp_path / "a.bil", flight.stored, **{left_out: None})
     (sentence,) = soilcube.info(source)[0]["assumed"]
     assert remedy in sentence
+
+
+def test_a_models_path_is_read_as_any_other(model, monkeypatch):
+    monkeypatch.setenv("HOME", str(model.parent))
+    assert soilcube.info("~/model")[0]["target"] == soilcube.load_model("~/model").target
+    with pytest.raises(soilcube.InputError, match="on this machine"):
+        soilcube.load_model("memory://bucket/model")
