@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from soilcube.models.model import Model
 
 _LEADERS = 8
+_FEWEST_SHUFFLES = 19
 
 
 def accuracy(model: Model) -> None:
@@ -90,7 +91,9 @@ def winners(table: pd.DataFrame, output: str) -> None:
                 f"By chance, this search reaches |r| = {summary['chance_median']:.3f} half the "
                 f"time, and {summary['chance_95']:.3f} one time in 20."
             )
-            if own["p_search"].min() > 0.05:
+            if summary.get("permutations", _FEWEST_SHUFFLES) < _FEWEST_SHUFFLES:
+                print(f"p_search cannot reach 0.05 with under {_FEWEST_SHUFFLES} --permutations.")
+            elif own["p_search"].min() > 0.05:
                 print("No index stands out from chance.")
     print(output)
 

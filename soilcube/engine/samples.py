@@ -1,6 +1,7 @@
 """The rows of a spectra table that `search` and `train` can use."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,9 @@ _log = logging.getLogger(__name__)
 MOST_SAMPLES = 100_000
 _HIGHEST_FRACTION = 2.0
 _MOST_MASKED = 0.2
+PLACE_NAMES = ("location", "site", "station", "plot", "point", "mark")
+SAMPLE_NAMES = ("sample", "id")
+_SUFFIX = re.compile(r"(?<=.)[ _.-]?(id|name|no|number)$")
 
 
 def source_preprocess(spectra: Spectra) -> str:
@@ -118,6 +122,18 @@ def labels_of(spectra: Spectra, column: str, rows: NDArray[np.intp]) -> NDArray[
             f"{name} is blank in rows {listing(empty)} of {spectra.name}. Fill them in."
         )
     return labels
+
+
+def grouping_column(
+    spectra: Spectra, rows: NDArray[np.intp], names: Sequence[str]
+) -> tuple[str, list[str]] | None:
+    """The first column that is called one of `names` and puts rows in groups, and its labels."""
+    for column in spectra.frame.columns:
+        if _SUFFIX.sub("", column.strip().lower()) in names:
+            labels = [text.strip() for text in cell_texts(spectra.frame[column].iloc[rows])]
+            if len(set(labels) - {""}) > 1 and len(set(labels)) < len(rows):
+                return column, labels
+    return None
 
 
 def check_fractions(spectra: Spectra, indices: Sequence[Index]) -> None:

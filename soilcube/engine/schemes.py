@@ -1,12 +1,10 @@
 """The validation scheme: the user's choice, or the strictest that the table supports."""
 
-import re
-
 import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.engine.samples import labels_of
+from soilcube.engine.samples import PLACE_NAMES, SAMPLE_NAMES, grouping_column, labels_of
 from soilcube.errors import InputError
 from soilcube.models.validation.folds import (
     FEWEST_TRAINING_ROWS,
@@ -17,7 +15,6 @@ from soilcube.models.validation.folds import (
     shuffled,
     spatial,
 )
-from soilcube.tiles.columns import cell_texts
 from soilcube.tiles.dates import date_column
 from soilcube.tiles.samples import planar_positions
 from soilcube.tiles.spectra import Spectra
@@ -25,8 +22,6 @@ from soilcube.tiles.spectra import Spectra
 _KINDS = ("random", "spatial", "none")
 _MOST_FOLDS = 1000
 _FLIGHT_NAMES = ("flight",)
-_PLACE_NAMES = ("location", "site", "station", "plot", "point", "mark")
-_SUFFIX = re.compile(r"[ _.-]?(id|name|no|number)$")
 
 
 def choose_scheme(
@@ -65,7 +60,8 @@ def choose_scheme(
             _by_day(table, rows, folds, seed),
             _by_name("flight", _FLIGHT_NAMES, table, rows, folds, seed),
             _by_place(table, rows, folds, seed),
-            _by_name("location", _PLACE_NAMES, table, rows, folds, seed),
+            _by_name("location", PLACE_NAMES, table, rows, folds, seed),
+            _by_name("sample", SAMPLE_NAMES, table, rows, folds, seed),
         )
         usable = (choice for choice in choices if choice and can_train(choice.folds))
         scheme = next(usable, shuffled(len(rows), folds, seed))
@@ -84,7 +80,7 @@ def second_scheme(
     """Beside folds of days or flights, which meet the same places again: folds of locations."""
     if scheme is None or not scheme.name.startswith(("day:", "flight:")):
         return None
-    found = _by_name("location", _PLACE_NAMES, table, rows, None, seed)
+    found = _by_name("location", PLACE_NAMES, table, rows, None, seed)
     if found is None and (positions := _positions(table, rows)) is not None:
         places = np.unique(positions, axis=0, return_inverse=True)[1]
         revisited = 2 * (places.max() + 1) <= len(rows)
@@ -102,13 +98,8 @@ def _by_name(
     folds: int | None,
     seed: int,
 ) -> Scheme | None:
-    """By the first column that is called one of `names`, and puts the rows in several groups."""
-    for column in table.frame.columns:
-        if _SUFFIX.sub("", column.strip().lower()) in names:
-            labels = [text.strip() for text in cell_texts(table.frame[column].iloc[rows])]
-            if len(set(labels) - {""}) > 1 and len(set(labels)) < len(rows):
-                return grouped(f"{kind}:{column}", labels, folds, seed)
-    return None
+    found = grouping_column(table, rows, names)
+    return grouped(f"{kind}:{found[0]}", found[1], folds, seed) if found else None
 
 
 def _by_day(table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int) -> Scheme | None:

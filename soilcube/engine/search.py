@@ -16,7 +16,15 @@ from soilcube.engine import options
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.progress import duration
 from soilcube.engine.runner import Runner, open_runner
-from soilcube.engine.samples import check_fractions, complete_spectra, labels_of, usable_rows
+from soilcube.engine.samples import (
+    PLACE_NAMES,
+    SAMPLE_NAMES,
+    check_fractions,
+    complete_spectra,
+    grouping_column,
+    labels_of,
+    usable_rows,
+)
 from soilcube.engine.tables import Table, deliver_table, load_spectra, spectra_identity
 from soilcube.errors import InputError, listing
 from soilcube.models.preprocessing import ORDER, WINDOW, Preprocessing, choose_preprocessing
@@ -168,6 +176,14 @@ def _prepare(
                 f"--group {group} makes {targets.shape[1]} groups. A search needs {FEWEST_SAMPLES} "
                 f"or more, whose means of {listing(names)} differ."
             )
+    elif template.permutations and (
+        repeats := grouping_column(table, rows, (*PLACE_NAMES, *SAMPLE_NAMES))
+    ):
+        _log.warning(
+            "%d rows share %d values of %s, and p_search counts every row as independent, which "
+            "makes it too small. To count each once, pass --group %s.",
+            *(len(rows), len(set(repeats[1])), repeats[0], repeats[0]),
+        )
     wanted = bands.wavelength[bands.inside(allowed)] if allowed else bands.wavelength
     spaces = [Space.of(preprocessing, bands, values) for preprocessing in preprocessings]
     spaces = [space.only(np.isin(space.wavelength, wanted)) for space in spaces]
@@ -215,6 +231,7 @@ def _tabulate(
         summaries[name] = {
             "samples": done.targets.shape[1],
             "candidates": done.candidates,
+            "permutations": done.permutations,
             "chance_median": chance[0],
             "chance_95": chance[1],
         }

@@ -8,6 +8,7 @@ from soilcube.catalogs.figures import figure_record
 from soilcube.errors import InputError
 from soilcube.models.search import exhaustive
 from tests.brute_force import STUDY, assert_same, ranking
+from tests.flights import command
 
 NM = np.arange(400, 540, 10)
 BANDS = [str(nm) for nm in NM]
@@ -100,6 +101,24 @@ def test_groups_count_once(table):
     assert_rows(found, STUDY["nsi"], means)
     assert found.attrs["soilcube"]["targets"]["cu"]["samples"] == 11
     assert found["p_search"].min() > 0.05
+
+
+def test_repeated_rows_are_pointed_out_unless_grouped(table, caplog):
+    quick = {"target": "cu", "index": "ndvi", "preprocess": "raw", "workers": 1}
+    search(table, group="site", **quick)
+    assert "--group" not in caplog.text
+    search(table, **quick)
+    assert "30 rows share 11 values of site" in caplog.text
+
+
+def test_too_few_shuffles_do_not_call_a_perfect_index_chance(table, tmp_path):
+    table.assign(cu=table[BANDS[0]] / table[BANDS[1]]).to_csv(tmp_path / "t.csv", index=False)
+    quick = ["--target", "cu", "--index", "ndvi", "--preprocess", "raw", "--workers", 1]
+    out, _ = command(
+        "search", tmp_path / "t.csv", *quick, "--permutations", 18, "-o", tmp_path / "i.csv"
+    )
+    assert "cannot reach 0.05" in out
+    assert "stands out" not in out
 
 
 def test_distinct_is_in_nanometres(table):
