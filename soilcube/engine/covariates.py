@@ -24,6 +24,7 @@ from soilcube.tiles.landsat.products import open_product
 from soilcube.tiles.landsat.quality import KINDS
 from soilcube.tiles.landsat.scene import REFLECTIVE, THERMAL, Scene, open_scene
 from soilcube.tiles.layout import Layout
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.rasters import Raster, open_raster
 from soilcube.tiles.sources import expand
 
@@ -70,7 +71,8 @@ def covariates(
     weather = {name: value for name, value in weather.items() if value is not None}
     atmosphere, rescaling = Atmosphere(**weather), _rescaling(scale, offset)
     opened = None if scene is None else open_scene(open_product(scene), rescaling)
-    tiles = [open_raster(path) for each in options.several(dem or []) for path in expand(each)]
+    patterns = map(local_path, options.several(dem or []))
+    tiles = [open_raster(path) for pattern in patterns for path in expand(pattern)]
     terrain = (
         elevation.Terrain.of(tiles, dem_unit, opened.grid if opened else None) if tiles else None
     )

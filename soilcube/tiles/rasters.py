@@ -21,6 +21,7 @@ from soilcube.kernels.bilinear import bilinear_means
 from soilcube.provenance import file_digest
 from soilcube.tiles.grid import Grid, Window
 from soilcube.tiles.maps import Map
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.placement import Floats, move, whole_pixel_place
 from soilcube.tiles.source_grid import check_size
 from soilcube.tiles.store import read_header
@@ -180,8 +181,8 @@ class _MapRaster(Raster):
 
 
 def open_raster(path: str | os.PathLike[str], classes: bool = False) -> Raster:
-    """Open one of soilcube's Zarr maps, or any raster that GDAL reads."""
-    path = Path(path).expanduser()
+    """Open one of soilcube's Zarr maps, or any raster that GDAL reads, on this machine."""
+    path = local_path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     path = path.absolute()  # Workers may have another working folder.

@@ -14,7 +14,7 @@ from soilcube.engine.interpolate.fitting import fit_surface
 from soilcube.engine.interpolate.ground import Canvas
 from soilcube.engine.interpolate.inputs import InputOptions, Inputs, read_inputs
 from soilcube.engine.interpolate.plane import Floats
-from soilcube.engine.interpolate.points import Points
+from soilcube.engine.interpolate.points import Points, lie_on, shared_day
 from soilcube.engine.interpolate.settings import Settings
 from soilcube.engine.jobs import Tile, TileJob
 from soilcube.engine.layers import with_layers
@@ -88,6 +88,10 @@ def interpolate(
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if output is not None:
         output_path(output, *(MAP_SUFFIXES if given.get("at") is None else [".csv"]))
+    if plot is not None:
+        output_path(plot, ".png")
+    if running.get("dry_run") and given.get("at") is not None:
+        raise InputError("--dry-run applies to maps alone. Leave it out with --at.")
     inputs = read_inputs(samples, target, settings.log_target, InputOptions(**given))  # type: ignore[typeddict-item]
     record = _record(target, settings, inputs)
     with open_runner(running.get("workers"), running.get("scheduler")) as runner:
@@ -99,7 +103,7 @@ def interpolate(
         "target": target,
         "units": settings.units,
         "method": method,
-        "acquired": None,
+        "acquired": shared_day(inputs.samples),
         "variogram": asdict(surface.interpolator.variogram),
         "validation": validation,
         "test": _tested(surface, inputs),
@@ -111,8 +115,6 @@ def interpolate(
     names = LAYERS if method == "bme" else LAYERS[:-1]
     files = [samples, *(each for value in given.values() for each in options.several(value))]
     if (at := inputs.at) is not None:
-        if running.get("dry_run"):
-            raise InputError("--dry-run applies to maps alone. Leave it out with --at.")
 
         def make() -> tuple[pd.DataFrame, dict[str, Any]]:
             return with_layers(at.frame, names, _at(surface, inputs, at)[: len(names)]), {}
@@ -154,8 +156,7 @@ def _tested(surface: Surface, inputs: Inputs) -> dict[str, Any] | None:
     points, observed = inputs.test
     if not len(observed):
         raise InputError(f"No row of {points.name} has both a position and a value. Check --test.")
-    trained = set(map(tuple, inputs.samples.places.T.round(3)))
-    seen = sum(place in trained for place in map(tuple, points.places.T.round(3)))
+    seen = int(lie_on(points, inputs.samples).sum())
     found = spatial_scores(observed, *_at(surface, inputs, points)[:3])
     return {"n": len(observed), **found, "seen_in_training": seen}
 
@@ -167,4 +168,7 @@ def _draw_variogram(surface: Surface, record: Record, plot: PathLike, overwrite:
     path, fitted = output_path(plot, ".png"), surface.interpolator
     if not already_made(path, record, figure_record(path), overwrite):
         name = f"ln {record.details['target']}" if surface.reading.log else record.details["target"]
+        method = record.details["method"]
+        if method == "regression-kriging" or (method == "kriging" and record.parameters["trend"]):
+            name = f"residuals of {name} from its drift"
         save_figure(variogram_figure(fitted.variogram, fitted.measured, name), path, record)

@@ -13,7 +13,7 @@ from soilcube.engine.interpolate.plane import Floats
 from soilcube.engine.interpolate.points import Points
 from soilcube.engine.interpolate.settings import Settings
 from soilcube.engine.runner import Runner
-from soilcube.errors import InputError
+from soilcube.errors import InputError, listing
 from soilcube.models.spatial.comparison import compare
 from soilcube.models.spatial.field import MOST_HISTOGRAM_NEIGHBOURS, SoftPoints, gauss_block
 from soilcube.models.spatial.interpolators import METHODS, Interpolator, Setup
@@ -41,6 +41,7 @@ def fit_surface(
     runner: Runner,
 ) -> tuple[str, Surface, dict[str, Any] | None]:
     """The method that is used, its surface, and the scores of cross-validation if there was one."""
+    _check_samples(table, samples, observed, soft, settings)
     setup, reading = _setup(samples, soft, canvas, settings, runner), settings.reading
     methods, values = _methods(samples, setup, settings), reading.forward(observed)
     scheme = _scheme(table, settings)
@@ -56,6 +57,10 @@ def fit_surface(
         stretch, summary = 1.0, None
     fitted = METHODS[method](samples, values, setup)
     _log.info("Method: %s. Variogram: %s.", method, fitted.variogram)
+    if method != "bme" and (soft or len(samples.soft_maps)):
+        _log.warning("--soft is not used: it did not clearly help. --method bme would use it.")
+    if len(samples.covariates) and len(methods) > 1 and not scheme and fitted.importance is None:
+        _log.warning("With no validation, auto does not use the covariates. Name a --method.")
     if fitted.variogram.partial_sill < 0.05 * fitted.variogram.sill:
         _log.warning("The variogram is nearly all nugget: the samples show no pattern in space.")
     block = None if settings.block is None else gauss_block(settings.block)
@@ -65,6 +70,28 @@ def fit_surface(
         Surface(fitted, reading, stretch, reach, _covariate_area(fitted, samples), block),
         summary,
     )
+
+
+def _check_samples(
+    table: Points, samples: Sites, observed: Floats, soft: SoftPoints | None, settings: Settings
+) -> None:
+    if len(observed) > 1 and not (np.ptp(observed) or soft or len(samples.soft_maps)):
+        raise InputError(
+            f"Every sample of {table.name} has the value {observed[0]:g}, so there is no pattern "
+            "to map. Check --target and --where."
+        )
+    known = np.isfinite(samples.covariates)
+    if known.size and not known.any():
+        raise InputError(
+            f"No sample of {table.name} lies where the covariates have values. Check --crs, and "
+            "that x and y are not swapped. To use a raster for its grid alone, give it as --like."
+        )
+    lacking = np.flatnonzero(~known.all(axis=0))
+    if settings.method != "kriging" and lacking.size:
+        _log.warning(
+            "%d of %d samples lack a covariate, and so say nothing of the covariates: rows %s.",
+            *(lacking.size, len(samples), listing(table.frame.index[lacking] + 1)),
+        )
 
 
 def _setup(
@@ -85,6 +112,11 @@ def _setup(
         _log.info("Components weigh %s, and give %d soft points.", shares, study.places.shape[1])
     if canvas and len(samples.soft_maps) and len(samples) < FEWEST_SAMPLES:
         pixels = canvas.lattice(_MAP_PIXELS_FOR_A_PRIOR, has_soft_map, runner)
+        if not len(pixels) and not soft:
+            raise InputError(
+                "No --soft map is applicable anywhere in the area to be mapped. Check the maps' "
+                "`applicable` layer, and --bounds, --area or --like."
+            )
     kind = "gaussians" if soft and soft.edges is None else "histograms"
     near = settings.soft_neighbours or _SOFT_NEIGHBOURS[kind]
     if kind == "histograms" and near > MOST_HISTOGRAM_NEIGHBOURS:
@@ -109,10 +141,12 @@ def _methods(samples: Sites, setup: Setup, settings: Settings) -> list[str]:
         raise InputError(
             f"--method {settings.method} takes no soft data. Use bme or auto with --soft."
         )
+    # Cross-validation cannot speak for a map that the samples are not on.
+    on_maps = np.isfinite(samples.soft_maps[:, 0]).sum(axis=1)
     if (
         settings.is_study
         or settings.method == "bme"
-        or (has_soft and len(samples) < FEWEST_SAMPLES)
+        or (has_soft and min([len(samples), *on_maps]) < FEWEST_SAMPLES)
     ):
         methods = ["bme"]
     elif settings.method != "auto":
@@ -123,6 +157,8 @@ def _methods(samples: Sites, setup: Setup, settings: Settings) -> list[str]:
             *["regression-kriging"] * has_covariates,
             *["bme"] * (has_soft or has_covariates),
         ]
+    if has_soft and settings.block is not None:
+        raise InputError("--block applies to kriging, which takes no --soft. Leave one out.")
     if settings.block is not None or (setup.linear_trend and methods == ["bme"]):
         if methods == ["bme"]:
             raise InputError("--block and --trend apply to kriging. Leave them out for BME.")
@@ -164,9 +200,8 @@ def _check_soft_maps(samples: Sites, values: Floats) -> None:
 
 def _reach(fitted: Interpolator, samples: Sites, soft: SoftPoints | None) -> float:
     """The longest usual distance from a datum to its nearest. Validation tries none longer."""
-    places = fitted.variogram.scaled(
-        np.hstack([samples.places, *([soft.places] if soft else [])])
-    ).T
+    data = np.hstack([samples.places, *([soft.places] if soft else [])])
+    places = fitted.variogram.scaled(np.unique(data, axis=1)).T
     if len(places) < 2:
         return 0.0
     lower, upper = np.quantile(KDTree(places).query(places, 2)[0][:, 1], [0.25, 0.75])

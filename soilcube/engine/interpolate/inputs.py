@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
@@ -18,10 +20,12 @@ from soilcube.engine.interpolate.points import (
     merge_repeats,
     plane_of,
     read_points,
+    refuse_dates,
     soft_points,
     usable,
     where,
 )
+from soilcube.engine.maps import open_map
 from soilcube.engine.outputs import PathLike
 from soilcube.engine.regridding import study_area
 from soilcube.engine.tables import Table
@@ -29,9 +33,11 @@ from soilcube.errors import InputError, listing
 from soilcube.models.model import LAYERS
 from soilcube.models.spatial.field import SoftPoints
 from soilcube.tiles.cropping import Area
+from soilcube.tiles.paths import is_url
 from soilcube.tiles.rasters import Raster, map_raster, open_raster
 from soilcube.tiles.sources import TIFF_SUFFIXES
 
+_log = logging.getLogger(__name__)
 MOST_SAMPLES = 1_000_000
 
 
@@ -67,7 +73,10 @@ def read_inputs(samples: Table | None, target: str, log: bool, given: InputOptio
         raise InputError("Give only one of --like, --resolution and --at.")
     covariates = [_raster(each, False) for each in _listed(given.get("covariates"))]
     covariates += [_raster(each, True) for each in _listed(given.get("classes"))]
-    soft_maps = [_soft_map(each) for each in _listed(given.get("soft")) if _is_raster(each)]
+    soft_maps = [
+        _soft_map(each, target, samples is None)
+        for each in filter(_is_raster, _listed(given.get("soft")))
+    ]
     soft_tables = [each for each in _listed(given.get("soft")) if not _is_raster(each)]
     if len(soft_tables) > 1 or (samples is None and not soft_tables and not soft_maps):
         raise InputError("Give samples, or --soft, or both. --soft takes any maps, and one table.")
@@ -106,7 +115,7 @@ def read_inputs(samples: Table | None, target: str, log: bool, given: InputOptio
             f"--log-target needs {target} above 0, and it is not in rows "
             f"{listing(hard.frame.index[observed <= 0] + 1)} of {hard.name}. Leave the option out."
         )
-    soft = soft_points(read["soft"], log) if "soft" in read else None
+    soft = soft_points(read["soft"], hard, log) if "soft" in read else None
     at = None if (sought := given.get("at")) is None else points(sought)
 
     ground = Ground(plane, tuple(covariates), tuple(soft_maps), log).with_classes_at(hard.places)
@@ -117,6 +126,8 @@ def read_inputs(samples: Table | None, target: str, log: bool, given: InputOptio
     identity = [table.identity() for table in read.values()]
     identity += [entry for raster in (*covariates, *soft_maps) for entry in raster.identity()]
     test = usable(read["test"], target) if "test" in read else None
+    if test:
+        refuse_dates(test[0])
     return Inputs(
         ground, hard, observed, soft, test, at, canvas, identity + ([at.identity()] if at else [])
     )
@@ -161,18 +172,24 @@ def _is_raster(given: Any) -> bool:
 
 
 def _raster(given: Any, classes: bool) -> Raster:
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given, str | os.PathLike) and not is_url(given):
         return open_raster(given, classes)
-    from soilcube.engine.maps import open_map
-
     return map_raster(open_map(given), classes)
 
 
-def _soft_map(given: Any) -> Raster:
+def _soft_map(given: Any, target: str, alone: bool) -> Raster:
     raster = _raster(given, False)
     if not set(LAYERS) <= set(raster.layers):
         raise InputError(
             f"--soft {raster.name} lacks the layers {listing(LAYERS)}. Give a map that `predict` "
             "made, or pass this raster as --covariates."
         )
+    own = target
+    with suppress(InputError):  # Another program's raster does not say what it maps.
+        own = open_map(given).record.details.get("target") or target
+    if own.strip().casefold() != target.strip().casefold():
+        mismatch = f"--soft {raster.name} is a map of {own}, and --target is {target}."
+        if alone:
+            raise InputError(f"{mismatch} Give --target {own}, or another map.")
+        _log.warning("%s They are taken to be one quantity, in the same units.", mismatch)
     return raster

@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 from pyproj import CRS, Transformer
 
 from soilcube.errors import InputError
+from soilcube.tiles.footprints import pixel_size_metres
 from soilcube.tiles.grid import Grid, Window
 from soilcube.tiles.placement import move, outline
 
 Floats = NDArray[np.float64]
 MOST_PIXELS = 4_000_000_000
+# Continental projections stay within this, and serve a large area better than one UTM zone.
+_MOST_DISTORTION = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,15 @@ class Plane:
 
     @classmethod
     def near(cls, crs: str | None, x: float, y: float) -> Plane:
-        """`crs` itself if it is projected; otherwise the UTM zone of a point in it."""
+        """`crs` itself if it is true to scale; otherwise the UTM zone of a point in it."""
         if crs is None:
             return cls(None)
         own = CRS(crs)
         if not own.is_geographic:
-            return cls(crs, own.axis_info[0].unit_conversion_factor)
+            unit = own.axis_info[0].unit_conversion_factor
+            sides = np.array(pixel_size_metres(Grid(1, 1, Affine.translation(x, y), crs)))
+            if not (np.abs(sides / unit - 1) > _MOST_DISTORTION).any():
+                return cls(crs, unit)
         longitude, latitude = Transformer.from_crs(own, "EPSG:4326", always_xy=True).transform(x, y)
         zone = int((longitude + 180) // 6) % 60 + 1
         return cls(CRS.from_epsg((32600 if latitude >= 0 else 32700) + zone).to_wkt())
@@ -52,6 +58,11 @@ class Plane:
     def shape(self, shape: shapely.Geometry, crs: str | None) -> shapely.Geometry:
         """A shape in `crs`, in the plane's own CRS and unit."""
         old, new = (Grid(1, 1, Affine.identity(), each) for each in (crs, self.crs))
+        if crs and CRS(crs).is_geographic and (np.abs(shape.bounds) > [360, 90] * 2).any():
+            raise InputError(
+                f"--bounds reaches {max(shape.bounds, key=abs):.7g}, but the data are in degrees. "
+                "Give WEST,SOUTH,EAST,NORTH in degrees too."
+            )
         dense = shape if crs == self.crs else shape.segmentize(shape.length / 400)
         return shapely.transform(
             dense, lambda xy: np.column_stack(move(xy[:, 0], xy[:, 1], old, new))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from soilcube.tiles.samples import own_crs, read_samples
 _log = logging.getLogger(__name__)
 # Positions are typed to the millimetre at best.
 _SAME_PLACE_METRES = 1e-3
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +124,9 @@ def usable(table: Points, target: str) -> tuple[Points, Floats]:
 
 
 def merge_repeats(table: Points, values: Floats) -> tuple[Points, Floats]:
-    """One row for each position, with the mean of its values."""
-    which = _positions(table)
-    _refuse_dates(table, which)
+    """One row for each position, with the mean of its values, which are (row, ...)."""
+    refuse_dates(table)
+    which = _positions(table.places)
     first = ~pd.Series(which).duplicated().to_numpy()
     if first.all():
         return table, values
@@ -138,16 +140,28 @@ def merge_repeats(table: Points, values: Floats) -> tuple[Points, Floats]:
             listing(table.frame.index[repeated] + 1),
         ),
     )
-    return table.only(first), (np.bincount(which, values) / np.bincount(which))[which[first]]
+    means = pd.DataFrame(values).groupby(which, sort=False).mean().to_numpy(copy=True)
+    return table.only(first), means.reshape(-1, *values.shape[1:])
 
 
-def _positions(table: Points) -> NDArray[np.intp]:
-    return np.unique((table.places / _SAME_PLACE_METRES).round(), axis=1, return_inverse=True)[
-        1
-    ].ravel()
+def shared_day(table: Points) -> str | None:
+    """The day of every row, if they have one and it is spelled beyond doubt."""
+    days = set(dated[1]) if (dated := date_column(table.frame)) else set()
+    return str(days.pop()) if len(days) == 1 and _ISO_DAY.fullmatch(min(days)) else None
 
 
-def _refuse_dates(table: Points, which: NDArray[np.intp]) -> None:
+def _positions(places: Floats) -> NDArray[np.intp]:
+    return np.unique((places / _SAME_PLACE_METRES).round(), axis=1, return_inverse=True)[1].ravel()
+
+
+def lie_on(table: Points, samples: Points) -> NDArray[np.bool_]:
+    """Which rows have the position of a sample."""
+    which, count = _positions(np.hstack([table.places, samples.places])), len(table.frame)
+    return np.isin(which[:count], which[count:])
+
+
+def refuse_dates(table: Points) -> None:
+    which = _positions(table.places)
     if len(which) and which.max() + 1 < len(which) and (dated := date_column(table.frame)):
         days = pd.Series(dated[1]).groupby(which).nunique()
         if days.max() > 1:
@@ -158,8 +172,10 @@ def _refuse_dates(table: Points, which: NDArray[np.intp]) -> None:
             )
 
 
-def soft_points(table: Points, log: bool) -> SoftPoints:
+def soft_points(table: Points, samples: Points, log: bool) -> SoftPoints:
     """From means and deviations, from a predicted table, from intervals, or from histograms."""
+    if flag := table.column("applicable"):
+        table = _without(table, table.numbers(flag) == 0, "are not applicable")
     mean = table.column("mean", "prediction")
     spread = table.column("sd", "std", "deviation", "variance")
     bounds = table.column("lower"), table.column("upper")
@@ -172,7 +188,8 @@ def soft_points(table: Points, log: bool) -> SoftPoints:
         else:
             width = (table.numbers("upper") - table.numbers("lower")) / (2 * NINETY)
             variance = width * np.abs(width)
-        table, kept = _checked(table, centre + variance, (variance < 0) | (log & (centre <= 0)))
+        wrong = (variance < 0) | (log & (centre <= 0))
+        table, kept = _checked(table, samples, centre + variance, wrong)
         moments = to_log(centre[kept], variance[kept]) if log else (centre[kept], variance[kept])
         return SoftPoints(table.places, *moments)
     if all(bounds):
@@ -187,12 +204,21 @@ def soft_points(table: Points, log: bool) -> SoftPoints:
         )
     wrong = (np.diff(edges) < 0).any(axis=1) | (shares < 0).any(axis=1) | (shares.sum(axis=1) == 0)
     table, kept = _checked(
-        table, edges.sum(axis=1) + shares.sum(axis=1), wrong | (log & (edges[:, 0] <= 0))
+        table, samples, edges.sum(axis=1) + shares.sum(axis=1), wrong | (log & (edges[:, 0] <= 0))
     )
-    edges = np.log(edges[kept]) if log else edges[kept]
+    edges, shares = edges[kept], shares[kept]
+    if all(bounds):
+        table, edges = merge_repeats(table, edges)
+        shares = shares[: len(edges)]
+    elif (repeated := pd.Series(_positions(table.places)).duplicated(keep=False).to_numpy()).any():
+        raise InputError(
+            f"Rows {listing(table.frame.index[repeated] + 1)} of {table.name} share positions. "
+            "Give one histogram for each."
+        )
+    edges = np.log(edges) if log else edges
     # An interval of no width is a value that is known, which a very narrow one stands for.
     edges[:, 1:] = np.maximum(edges[:, 1:], edges[:, :1] + 1e-7 * (np.ptp(edges) or 1.0))
-    return SoftPoints.histograms(table.places, edges, shares[kept])
+    return SoftPoints.histograms(table.places, edges, shares)
 
 
 def to_log(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
@@ -203,7 +229,7 @@ def to_log(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
 
 
 def _checked(
-    table: Points, numbers: Floats, wrong: NDArray[np.bool_]
+    table: Points, samples: Points, numbers: Floats, wrong: NDArray[np.bool_]
 ) -> tuple[Points, NDArray[np.bool_]]:
     kept = np.isfinite(numbers + table.places[0])
     if (wrong & kept).any():
@@ -215,8 +241,19 @@ def _checked(
     if not kept.any():
         raise InputError(f"No row of {table.name} has both a position and soft data. Check it.")
     table = table.only(kept)
-    _refuse_dates(table, _positions(table))
+    # Beside an exact value they add nothing, and they would give it away when it is held out.
+    idle = lie_on(table, samples)
+    table, kept[np.flatnonzero(kept)[idle]] = _without(table, idle, "lie on samples"), False
+    refuse_dates(table)
     return table, kept
+
+
+def _without(table: Points, rows: NDArray[np.bool_], why: str) -> Points:
+    if rows.all():
+        raise InputError(f"All the soft data of {table.name} {why}. Leave it out of --soft.")
+    if rows.any():
+        _log.warning("Left out %d soft rows of %s, which %s.", rows.sum(), table.name, why)
+    return table.only(~rows)
 
 
 def _histograms(table: Points, edges: str, shares: str) -> tuple[Floats, Floats]:

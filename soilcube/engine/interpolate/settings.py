@@ -65,6 +65,8 @@ class Settings:
             raise InputError("--nugget or --partial-sill must be above 0, and --mean finite.")
         if self.is_study and self.method not in ("auto", "bme"):
             raise InputError("--preset study is a form of --method bme. Leave --method out.")
+        if self.mean is not None and (self.trend or self.method == "regression-kriging"):
+            raise InputError("--trend and regression-kriging fit the mean. Leave --mean out.")
         if self.group and self.cv:
             raise InputError("Give only one of --group and --cv.")
         self.wanted  # noqa: B018 - reads --anisotropy

@@ -5,6 +5,7 @@ Each fold fits its own variogram and rebuilds its own soft data.
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ from soilcube.models.validation.conformal import half_width
 from soilcube.models.validation.folds import Scheme
 from soilcube.models.validation.scores import bootstrap, scores
 
+_log = logging.getLogger(__name__)
 _WIDEST_STRETCH = 20.0
 
 
@@ -67,6 +69,7 @@ def compare(
         if failure := next((part for part in parts if isinstance(part, InputError)), None):
             if method == methods[0]:
                 raise failure
+            _log.warning("%s is not compared, since it fails in a fold. %s", method, failure)
             continue
         rows = np.empty((len(Posterior._fields), len(values)))
         rows[:, np.argsort(folds, kind="stable")] = np.hstack(parts)  # type: ignore[arg-type]
@@ -92,6 +95,8 @@ def compare(
         name: spatial_scores(observed, *rows)
         for name, rows in (outcomes | {"mean only": baseline}).items()
     }
+    # Holding out high values lowers the mean of the rest, which is no correlation to speak of.
+    table["mean only"]["correlation"] = None
     summary = {
         "scheme": scheme.name,
         "n": len(values),

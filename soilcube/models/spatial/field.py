@@ -146,9 +146,7 @@ class Field:
 
         support, variance = np.array([[0.0, 0.0, 1.0]]), model.sill
         if block is not None:
-            offsets = (block[:, None, :2] - block[:, :2]).reshape(-1, 2).T
-            shared = (1 - model.rise(offsets)) * np.outer(block[:, 2], block[:, 2]).ravel()
-            variance = model.partial_sill * shared.sum()
+            variance = model.block_variance(block)
             support = np.column_stack([*model.scaled(block[:, :2].T), block[:, 2]])
         terms = np.empty((0, len(sites))) if drift is None else np.ascontiguousarray(drift)
         return Targets(places, terms, order, starts, members, support, float(variance))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from soilcube.models.spatial.field import Posterior
-from soilcube.models.spatial.interpolators import Interpolator
+from soilcube.models.spatial.interpolators import Bme, Interpolator
 from soilcube.models.spatial.sites import Floats, Sites
 from soilcube.models.validation.applicability import Applicability
 
@@ -51,8 +51,10 @@ class Surface:
 
     def layers(self, sites: Sites) -> Floats:
         """`LAYERS` as (layer, site)."""
-        found = self.reading.restored(self.interpolator.posterior(sites, self.block), self.stretch)
-        applicable = (found.distance <= self.reach) | np.isfinite(sites.soft_maps[:, 0]).any(axis=0)
+        found = self.reading.restored(self._posterior(sites), self.stretch)
+        applicable = found.distance <= self.reach
+        if isinstance(self.interpolator, Bme):
+            applicable |= np.isfinite(sites.soft_maps[:, 0]).any(axis=0)
         if self.covariate_area:
             lacking = ~np.isfinite(sites.covariates).all(axis=0)
             applicable &= lacking | self.covariate_area.contains(sites.covariates)
@@ -60,3 +62,12 @@ class Surface:
         return np.array(
             [prediction, found.lower, found.upper, applicable, found.variance, found.mode]
         )
+
+    def _posterior(self, sites: Sites) -> Posterior:
+        found = self.interpolator.posterior(sites, self.block)
+        if self.block is None or not self.reading.log:
+            return found
+        # Averaging logarithms gives the geometric mean. The spread in a block lifts the true one.
+        model = self.interpolator.variogram
+        within = model.sill - model.block_variance(self.block)
+        return Posterior.gaussian(found.mean + within / 2, found.variance, found.distance)

@@ -64,6 +64,12 @@ class Variogram:
             return np.asarray(np.where(h < 1, 1.5 * h - 0.5 * h**3, 1.0))
         return np.asarray(-np.expm1(-3 * (h if self.model == "exponential" else h**2)))
 
+    def block_variance(self, block: Floats) -> float:
+        """The variance of the field's mean over rows of (x, y, weight)."""
+        offsets = (block[:, None, :2] - block[:, :2]).reshape(-1, 2).T
+        shared = (1 - self.rise(offsets)) * np.outer(block[:, 2], block[:, 2]).ravel()
+        return float(self.partial_sill * shared.sum())
+
 
 class Empirical(NamedTuple):
     """For each lag that has pairs: their number, mean distance, direction and semivariance."""
@@ -75,9 +81,8 @@ class Empirical(NamedTuple):
 
     @property
     def offsets(self) -> Floats:
-        return np.array(self.distance) * np.array(
-            [np.sin(np.radians(self.angle)), np.cos(np.radians(self.angle))]
-        )
+        angle = np.radians(self.angle)
+        return np.array([self.distance * np.sin(angle), self.distance * np.cos(angle)])
 
 
 @dataclass(frozen=True)
