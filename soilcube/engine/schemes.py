@@ -4,10 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.engine.samples import PLACE_NAMES, SAMPLE_NAMES, grouping_column, labels_of
+from soilcube.engine.samples import (
+    PLACE_NAMES,
+    SAMPLE_NAMES,
+    complete_spectra,
+    grouping_column,
+    labels_of,
+)
 from soilcube.errors import InputError
 from soilcube.models.validation.folds import (
     FEWEST_TRAINING_ROWS,
+    FOLDS,
     Scheme,
     can_train,
     given,
@@ -62,6 +69,7 @@ def choose_scheme(
             _by_place(table, rows, folds, seed),
             _by_name("location", PLACE_NAMES, table, rows, folds, seed),
             _by_name("sample", SAMPLE_NAMES, table, rows, folds, seed),
+            _by_spectrum(table, rows, folds, seed),
         )
         usable = (choice for choice in choices if choice and can_train(choice.folds))
         scheme = next(usable, shuffled(len(rows), folds, seed))
@@ -100,6 +108,17 @@ def _by_name(
 ) -> Scheme | None:
     found = grouping_column(table, rows, names)
     return grouped(f"{kind}:{found[0]}", found[1], folds, seed) if found else None
+
+
+def _by_spectrum(
+    table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int
+) -> Scheme | None:
+    """Copies of one spectrum, which a join of two tables easily makes, stay together."""
+    _, values = complete_spectra(table, rows)
+    labels = np.unique(values.T, axis=0, return_inverse=True)[1].ravel()
+    if labels.max() + 1 == len(rows):
+        return None
+    return grouped("spectrum", labels, folds or FOLDS, seed)
 
 
 def _by_day(table: Spectra, rows: NDArray[np.intp], folds: int | None, seed: int) -> Scheme | None:

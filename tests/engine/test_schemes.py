@@ -54,6 +54,13 @@ def test_the_default_is_the_strictest_that_the_table_supports(columns, names):
             assert stay_whole(ROWS // 10, scheme)
 
 
+def test_copies_of_a_spectrum_are_held_out_together():
+    table = load_spectra(pd.concat([soils(20)] * 2, ignore_index=True))
+    scheme = choose_scheme(table, ROWS, None, None, None, None, 0)
+    assert (scheme.name, scheme.count) == ("spectrum", 5)
+    assert stay_whole(ROWS % 20, scheme)
+
+
 def test_the_users_choice_wins():
     every = DAYS | SITES | PLACES
     by_site, beside = schemes(every, group="site", folds=3)
