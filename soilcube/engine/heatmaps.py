@@ -1,11 +1,13 @@
 """The heat maps of a search: one picture for each target, preprocessing and index."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from soilcube.catalogs.figures import figure_record, heatmap_figure, save_figure
 from soilcube.catalogs.ids import safe_id
-from soilcube.engine.outputs import PathLike, already_made, output_path
+from soilcube.engine.outputs import already_made
 from soilcube.models.features import Feature
 from soilcube.models.search.exhaustive import Search, Winner
 from soilcube.models.search.indices import INDICES
@@ -17,7 +19,7 @@ def draw_heatmaps(
     searches: dict[tuple[str, ...], Search],
     found: pd.DataFrame,
     record: Record,
-    folder: PathLike,
+    folder: Path,
     overwrite: bool,
 ) -> None:
     """`searches` are by their targets' names, and `found` is the table that they gave."""
@@ -36,7 +38,7 @@ def draw_heatmaps(
                 stem = (
                     index.name if index.name in INDICES else f"formula-{digest_of(index.name)[:6]}"
                 )
-                path = output_path(folder) / f"{labels[name]}-{space.preprocessing.name}-{stem}.png"
+                path = folder / f"{labels[name]}-{space.preprocessing.name}-{stem}.png"
                 if already_made(path, record, figure_record(path), overwrite):
                     continue
                 bands = rows[["band_i", "band_j", "band_k"]].to_numpy(np.float64)[0]

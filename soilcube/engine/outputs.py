@@ -21,6 +21,13 @@ def output_path(output: PathLike, *suffixes: str) -> Path:
     return path
 
 
+def output_folder(output: PathLike) -> Path:
+    """A folder on this machine that files go into."""
+    if (path := output_path(output)).is_file():
+        raise InputError(f"{path} is a file, and this output is a folder. Choose another.")
+    return path
+
+
 def output_location(output: PathLike, *suffixes: str) -> Location:
     """An output on this machine or on object storage."""
     if not is_url(output):

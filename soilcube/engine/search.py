@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from soilcube.engine import options
-from soilcube.engine.outputs import PathLike
+from soilcube.engine.outputs import PathLike, output_folder
 from soilcube.engine.progress import duration
 from soilcube.engine.runner import Runner, open_runner
 from soilcube.engine.samples import (
@@ -76,6 +76,7 @@ def search(
     preprocessings = choose_preprocessing(options.names(preprocess) or ["raw"], window, order)
     indices = choose_indices(options.names(index), options.texts(formula))
     allowed = options.ranges(bands, "--bands")
+    folder = None if heatmaps is None else output_folder(heatmaps)
     table = load_spectra(spectra, scale, bad_bands)
     targets = _target_columns(table, target)
     check_fractions(table, indices)
@@ -119,10 +120,10 @@ def search(
         return _tabulate({name: outcomes[name] for name in targets}, table.name)
 
     found = deliver_table(record, make, output, overwrite, [spectra])
-    if heatmaps is not None:
+    if folder is not None:
         from soilcube.engine.heatmaps import draw_heatmaps
 
-        draw_heatmaps(searches, found, record, heatmaps, overwrite)
+        draw_heatmaps(searches, found, record, folder, overwrite)
     return found
 
 

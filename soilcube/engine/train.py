@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from soilcube.engine import options
-from soilcube.engine.outputs import PathLike, already_made, check_apart, output_path
+from soilcube.engine.outputs import PathLike, already_made, check_apart, output_folder, output_path
 from soilcube.engine.predict_table import apply_to_table
 from soilcube.engine.resample import Resample, resampled_table
 from soilcube.engine.runner import Runner, open_runner
@@ -115,7 +115,7 @@ def train(
     inputs = [spectra_identity(each) for each in (table, testing) if each is not None]
     details = _resampling(source, resample) | {"calibrated": bool(source.details.get("calibrated"))}
     record = Record("model", "train", inputs, parameters, details)
-    path = None if output is None else output_path(output)
+    path = None if output is None else output_folder(output)
     if path:
         check_apart(path, [spectra, test])
     model = _stored(path, record, overwrite) if path else None

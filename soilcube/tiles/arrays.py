@@ -45,7 +45,7 @@ class ArrayCube(Cube):
         stamps = sorted(
             (file.relative_to(store).as_posix(), file.stat().st_mtime_ns)
             for store in self.files
-            for file in store.rglob("*")
+            for file in Path(store).rglob("*")
         )
         digest = tokenize(stamps or self.array, self.bands.to_json(), self.grid, self.preprocess)
         return [{"name": self.name, "digest": digest}]

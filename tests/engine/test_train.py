@@ -165,6 +165,14 @@ def test_mistakes_are_refused(table, given, message):
         train(table, **given)
 
 
+def test_a_file_in_place_of_a_folder_is_refused(tmp_path):
+    (taken := tmp_path / "taken").touch()
+    with pytest.raises(InputError, match="is a file"):
+        soilcube.train(soils(), taken, target="clay", **QUICK)
+    with pytest.raises(InputError, match="is a file"):
+        soilcube.search(soils(), target="clay", heatmaps=taken)
+
+
 def test_auto_on_grit_by_site(real_data):
     path = real_data / "spectra/grit/uas_joined.csv"
     model = soilcube.train(path, target="smc_pct", group="site", workers=1)
