@@ -55,10 +55,11 @@ class CovariateJob(TileJob):
             found = np.isin(self.land_cover.read_on(self.grid, place)[0], self.mask_classes)
             counts[f"{_MASKED}land_cover"] = _count(kept & found)
             kept &= ~found
-        # What hides the ground from the satellite does not hide it from the DEM.
         if self.terrain:
-            np.copyto(layers[-len(elevation.LAYERS) :], self.terrain.read(place), where=kept)
-            counts["no_slope"] = _count(kept & np.isnan(layers[-1]))
+            # A cloud hides the ground from the satellite alone. Water has no soil to map.
+            land = kept & ~kinds.get("water", np.False_) if "water" in self.mask else kept
+            np.copyto(layers[-len(elevation.LAYERS) :], self.terrain.read(place), where=land)
+            counts["no_slope"] = _count(land & np.isnan(layers[-1]))
         for kind in filter(kinds.__contains__, self.mask):
             counts[_MASKED + kind] = _count(kept & kinds[kind])
             kept &= ~kinds[kind]

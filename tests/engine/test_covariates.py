@@ -169,7 +169,7 @@ def test_masks_and_their_counts(tmp_path, dem, run):
     built = [[10, 10], [10, 11], [11, 10], [11, 11]]
     flagged = [[0, bit] for bit in (0, 1, 2, 3, 4, 7)]
     assert np.argwhere(np.isnan(found["ndvi"])).tolist() == flagged + built
-    assert np.argwhere(np.isnan(found["slope"])).tolist() == [[0, 0], *built]
+    assert np.argwhere(np.isnan(found["slope"])).tolist() == [[0, 0], [0, 7], *built]
     counts = {"masked_cloud": 3, "masked_shadow": 1, "masked_water": 1, "masked_land_cover": 4}
     assert (counts | {"valid": 479, "snow": 1}).items() <= details["pixels"].items()
     assert np.flatnonzero(np.isnan(run(scene, mask="snow")[0]["lst"])).tolist() == [0, 5]
