@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from operator import add
 
 import numpy as np
@@ -130,9 +130,7 @@ class Canvas:
         wanted = present if self.follows_covariate else np.ones(len(sites), np.bool_)
         if self.area and (outside := self.area.outside(window)) is not None:
             wanted &= ~outside.ravel()
-        rows, columns = np.ogrid[: window.height, : window.width]
-        patches = (rows // _PATCH * window.width + columns // _PATCH).ravel()
-        order = np.argsort(patches, kind="stable")
+        patches, order = _in_patches(window.height, window.width)
         order = order[wanted[order]]
         return replace(sites, patches=patches).only(order), order
 
@@ -186,3 +184,11 @@ def _has_covariates(sites: Sites) -> NDArray[np.bool_]:
 
 def has_soft_map(sites: Sites) -> NDArray[np.bool_]:
     return np.asarray(np.isfinite(sites.soft_maps[:, 0]).any(axis=0))
+
+
+@lru_cache(maxsize=4)
+def _in_patches(height: int, width: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each pixel's patch, and the pixels in the order of their patches."""
+    rows, columns = np.ogrid[:height, :width]
+    patches = (rows // _PATCH * width + columns // _PATCH).ravel()
+    return patches, np.argsort(patches, kind="stable")

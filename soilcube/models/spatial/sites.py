@@ -35,7 +35,8 @@ class Sites:
 
     def only(self, chosen: Any) -> Sites:
         parts: tuple[Any, ...] = (self.places, self.covariates, self.soft_maps)
-        places, covariates, soft_maps = (np.ascontiguousarray(part[..., chosen]) for part in parts)
+        numbers = np.arange(len(self))[chosen]
+        places, covariates, soft_maps = (part.take(numbers, axis=-1) for part in parts)
         return Sites(
             places, covariates, soft_maps, None if self.patches is None else self.patches[chosen]
         )
