@@ -23,6 +23,7 @@ from soilcube.cli.parameters import (
     output_option,
     taking,
 )
+from soilcube.cli.recipes import demo, run
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -43,24 +44,8 @@ def _root(
     """Soil maps from hyperspectral cubes and field samples. Start with: soilcube demo DIR"""
 
 
-@app.command()
-def demo(
-    folder: Annotated[str, argument("Where the simulated data and the results go.", "DIR")],
-    seed: shared.Seed = None,
-    workers: shared.Workers = None,
-) -> None:
-    """Simulate a flight, and take it to a published map."""
-    printing.demo(soilcube.demo(**given(locals())))
-
-
-@app.command()
-@taking(RUNNING)
-def run(
-    recipe: Annotated[str, argument("As written by the demo.", "RECIPE.toml")],
-    **more: Any,
-) -> None:
-    """Run a recipe, skipping the steps that have not changed."""
-    printing.run(soilcube.run(**given(locals())))
+app.command()(demo)
+app.command()(run)
 
 
 @app.command()

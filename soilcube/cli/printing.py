@@ -11,8 +11,6 @@ from soilcube.errors import listing
 if TYPE_CHECKING:
     import pandas as pd
 
-    from soilcube.engine.demo import Demo
-    from soilcube.engine.run import Run
     from soilcube.models.model import Model
 
 _LEADERS = 8
@@ -126,28 +124,6 @@ def predicted(result: Any, output: str) -> None:
     if details["scores"]:
         _agreement(details["target"], details["scores"])
     print(output)
-
-
-def run(done: Run) -> None:
-    accuracy(done.model)
-    print("Outputs")
-    print(columns((name, str(path)) for name, path in done.outputs.items()))
-
-
-def demo(done: Demo) -> None:
-    found = done.against_truth
-    print(
-        "These data are simulated. The figures show that the chain works, "
-        "not how well it maps real soil.\n"
-    )
-    run(done.run)
-    print(f"\nError against the true map, over {found['n']:,} pixels of bare soil")
-    print(scores(found))
-    print(
-        f"The map calls {found['soil_applicable']:.0%} of the bare soil applicable, and "
-        f"{found['plants_applicable']:.0%} of the vegetation."
-    )
-    print(f"\nTo map your own flight, copy {done.recipe}, edit it, and `soilcube run` it.")
 
 
 def _rate(rate: float) -> str:

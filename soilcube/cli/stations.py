@@ -86,10 +86,13 @@ def select(
     **more: Any,
 ) -> None:
     """Find each device's best stretch of sound readings, and say why the rest is dropped."""
-    _print_selection(soilcube.stations.select(**given(locals())), Path(output))
+    print_selection(soilcube.stations.select(**given(locals())))
+    path, names = Path(output), ["dropped", *["ablation", "sensitivity"] * ablation]
+    tables = (path.with_name(f"{path.stem}-{name}.csv") for name in names)
+    print(path, *tables, path.with_suffix(".png"), sep="\n")
 
 
-def _print_selection(kept: "pd.DataFrame", output: Path) -> None:
+def print_selection(kept: "pd.DataFrame") -> None:
     summary = kept.attrs["soilcube"]
     rows = [("station", "kept", "of", "best interval", "dropped")]
     best = kept.drop_duplicates("station").set_index("station")
@@ -112,6 +115,3 @@ def _print_selection(kept: "pd.DataFrame", output: Path) -> None:
         print(columns([("stages", *counts), *lines]))
         most = max(summary["sensitivity"], key=lambda row: row["changed"])
         print(f"The most intervals replaced by changing a weight by half: {most['changed']}")
-    names = ["dropped", *(["ablation", "sensitivity"] if stages else [])]
-    tables = (output.with_name(f"{output.stem}-{name}.csv") for name in names)
-    print(output, *tables, output.with_suffix(".png"), sep="\n")

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import soilcube
-from soilcube.engine.recipes import read_recipe
+from soilcube.engine.run.recipes import read_recipe
 from tests.flights import command, refusal, stamps
 from tests.stac import validate_catalog
 
@@ -80,10 +80,13 @@ def test_only_the_steps_that_changed_are_done_again(recipe, stac_schemas):
         ("folds = 2", 'folds = "two"', "[train] folds is 'two'"),
         ("folds = 2", "folds = true", "[train] folds is True"),
         ("folds = 2", "overwrite = true", "Put it at the top"),
-        ("folds = 2", "scale = 0.5", "[train] scale is out of place. Put it in [ingest]."),
+        ("folds = 2", "scale = 0.5", "[train] scale is out of place. Put it in [ingest]"),
         ("folds = 2", "folds = ", "line 18"),
         ("folds = 2", 'group = "field"', "field"),
         ("[publish]", '[predict]\nname = "a/b"\n[publish]', "Give a file name"),
+        ("[publish]", "[interpolate]", "[interpolate] datetime is out of place"),
+        ("[publish]", "[interpolate]\n[publish]", "[interpolate] does not go with [ingest]"),
+        ("[publish]", "[select]\n[publish]", "[stations] is missing, and [select] needs it"),
         ('"copper"', '"zinc"', "zinc"),
         ('"xgboost"', '"magic"', "magic"),
         ('["ndvi"]', '["nvdi"]', "nvdi"),

@@ -1,24 +1,28 @@
-"""`demo`: the whole chain on simulated data, where the true map is known."""
+"""`demo`: a whole chain on simulated data, where the truth is known."""
 
 import filecmp
 import logging
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import rasterio
-
-from soilcube.engine.demo.fields import TRUTH
 from soilcube.engine.demo.flight import simulate_flight
-from soilcube.engine.maps import open_map
+from soilcube.engine.demo.network import simulate_stations
+from soilcube.engine.demo.truth import against_faults, against_true_map
+from soilcube.engine.demo.watershed import simulate_watershed
 from soilcube.engine.outputs import PathLike, output_path
-from soilcube.engine.run import Run, run
+from soilcube.engine.run import run
+from soilcube.engine.run.results import Run
 from soilcube.errors import InputError, listing
-from soilcube.models.validation.scores import scores
 
 _log = logging.getLogger(__name__)
+_CASES: dict[str, tuple[Callable[[Path, int], None], Callable[[Run, Path], dict[str, Any]]]] = {
+    "flight": (simulate_flight, against_true_map),
+    "watershed": (simulate_watershed, against_true_map),
+    "stations": (simulate_stations, against_faults),
+}
 
 
 @dataclass(frozen=True)
@@ -26,16 +30,21 @@ class Demo:
     recipe: Path
     run: Run
     against_truth: dict[str, Any]
-    """Scores over bare soil, and the shares of soil and of plants that are called applicable."""
+    """The map's scores against the true map; for stations, what became of the planted faults."""
 
 
-def demo(folder: PathLike, *, seed: int = 0, workers: int | None = None) -> Demo:
-    """Simulate a flight in `folder`, write a recipe there, run it, and score the map."""
+def demo(
+    folder: PathLike, *, case: str = "flight", seed: int = 0, workers: int | None = None
+) -> Demo:
+    """Simulate a flight, a watershed or stations in `folder`, write a recipe there, and run it."""
+    if case not in _CASES:
+        raise InputError(f"--case is {case!r}. Choose from {listing(_CASES)}.")
+    simulate, score = _CASES[case]
     home = output_path(Path(folder) / "recipe.toml").parent
     home.mkdir(parents=True, exist_ok=True)
-    _log.info("Simulating a flight in %s.", home)
+    _log.info("Simulating the %s in %s.", case, home)
     with tempfile.TemporaryDirectory(dir=home, prefix=".") as scratch:
-        simulate_flight(Path(scratch), seed)
+        simulate(Path(scratch), seed)
         made = sorted(Path(scratch).iterdir())
         present = [file for file in made if (home / file.name).exists()]
         if differing := [
@@ -48,19 +57,4 @@ def demo(folder: PathLike, *, seed: int = 0, workers: int | None = None) -> Demo
         for file in set(made) - set(present):
             file.replace(home / file.name)
     done = run(home / "recipe.toml", workers=workers)
-    return Demo(home / "recipe.toml", done, _against_truth(done.outputs["map"], home / TRUTH))
-
-
-def _against_truth(map_path: Path, truth_path: Path) -> dict[str, Any]:
-    made = open_map(map_path)
-    prediction, lower, upper, applicable = made.read(made.grid.whole).astype(np.float64)
-    with rasterio.open(truth_path) as file:
-        truth, cover = file.read().astype(np.float64)
-    bare, plants = (cover == 0) & np.isfinite(prediction), cover > 0.5
-    return {
-        "n": int(bare.sum()),
-        **scores(truth[bare], prediction[bare]),
-        "coverage_90": float(((lower <= truth) & (truth <= upper))[bare].mean()),
-        "soil_applicable": float((applicable[cover == 0] == 1).mean()),
-        "plants_applicable": float((applicable[plants] == 1).mean()),
-    }
+    return Demo(home / "recipe.toml", done, score(done, home))

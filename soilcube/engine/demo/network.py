@@ -26,6 +26,30 @@ _NOISE = 0.0012
 Planted = list[tuple[int, int]]
 """The first and last row of each fault."""
 
+_RECIPE = f"""\
+# From probe records to a published map of tomorrow's moisture: `soilcube run recipe.toml`.
+# Paths are relative to this file. Each section takes the options of the command that it names.
+
+target = "{TARGET}"
+output = "output"
+# Let a step that has changed replace its old output. Without this, the run stops there.
+overwrite = true
+
+[stations]
+readings = "{READINGS}"
+weather = "{WEATHER}"
+merge = "{MERGE}"
+
+[select]
+# For the published thresholds: preset = "study"
+"""
+
+
+def simulate_stations(folder: Path, seed: int) -> None:
+    """The demo's network, and its recipe."""
+    simulate_network(folder, seed)
+    (folder / "recipe.toml").write_text(_RECIPE)
+
 
 def simulate_network(
     folder: Path, seed: int = 0, *, devices: int = 24, days: int = 120, step: pd.Timedelta = _HOUR

@@ -44,11 +44,13 @@ dem = "dem.tif"
 samples = "samples.csv"
 test = "test.csv"
 units = "m3/m3"
+plot = true
 name = "simulated-moisture"
 # For the published protocol in place of the best method: preset = "study"
 
 [publish]
 collection = "simulated-watershed"
+datetime = 2024-10-17
 """
 
 
@@ -99,7 +101,7 @@ def simulate_watershed(folder: Path, seed: int) -> None:
     quality = np.select([cloud, water], [_CLOUD, _WATER | _CLEAR], _CLEAR).astype(np.uint16)
     write_raster(folder / "scene_QA_PIXEL.TIF", quality, _TRANSFORM, _CRS)
     lines = "".join(f'    {key} = "{value}"\n' for key, value in fields.items())
-    inner = f"  GROUP = PRODUCT_CONTENTS\n{lines}  END_GROUP = PRODUCT_CONTENTS\n"
+    inner = f"  GROUP = LEVEL2_PARAMETERS\n{lines}  END_GROUP = LEVEL2_PARAMETERS\n"
     (folder / "scene_MTL.txt").write_text(
         f"GROUP = LANDSAT_METADATA_FILE\n{inner}END_GROUP = LANDSAT_METADATA_FILE\nEND\n"
     )

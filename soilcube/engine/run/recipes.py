@@ -21,14 +21,21 @@ from pydantic import (
     field_validator,
 )
 
+from soilcube.engine import options
 from soilcube.engine.cluster import Cluster
+from soilcube.engine.covariates import covariates
 from soilcube.engine.cubes import SourceOptions
 from soilcube.engine.extract import extract
+from soilcube.engine.interpolate.inputs import InputOptions
+from soilcube.engine.interpolate.settings import Settings
 from soilcube.engine.predict import predict
 from soilcube.engine.publish import publish
 from soilcube.engine.search import search
+from soilcube.engine.stations.reading import ReadingOptions
+from soilcube.engine.stations.select import select
 from soilcube.engine.train import train
 from soilcube.errors import InputError
+from soilcube.tiles.paths import is_url, local_path
 
 # A scale or bands given to `train` alone would not reach the map, so only [ingest] takes them.
 _SET_BY_THE_RUN = (
@@ -41,9 +48,20 @@ _SET_BY_THE_RUN = (
     "scale",
     "resample",
 )
-PATH_OPTIONS = ("test", "workbook", "panels", "area")
-"""Options that name a file. In Python they may take objects too, which TOML cannot hold."""
-_REQUIRED = ("ingest", "extract")
+# Options that name files. In Python they may take objects too, which TOML cannot hold.
+_ONE_FILE = (
+    *("samples", "test", "workbook", "panels", "area", "to"),
+    *("scene", "land_cover", "like", "readings", "merge"),
+)
+_FILES = ("sources", "dem", "covariates", "classes", "soft", "weather")
+_FILE_OR_VALUES = ("wavelengths", "resample", "calibration")
+_FLIGHT = ("ingest", "extract", "search", "train", "predict")
+_NEEDS = {
+    **dict.fromkeys(_FLIGHT, ("ingest", "extract")),
+    "covariates": ("interpolate",),
+    "select": ("stations",),
+    "forecast": ("stations",),
+}
 
 
 class Section(BaseModel):
@@ -67,11 +85,24 @@ def _section(name: str, /, **fields: Any) -> type[Section]:
 def _section_of(verb: Callable[..., Any], **more: Any) -> type[Section]:
     """A section that takes a verb's own options, so that the two cannot drift apart."""
     fields = {
-        name: (str if name in PATH_OPTIONS else _hint(verb, name), parameter.default)
+        name: (_file_hint(name) or _hint(verb, name), parameter.default)
         for name, parameter in inspect.signature(verb).parameters.items()
         if parameter.kind is parameter.KEYWORD_ONLY and name not in _SET_BY_THE_RUN
     }
     return _section(verb.__name__, **fields | more)
+
+
+def _file_hint(name: str) -> Any:
+    return str if name in _ONE_FILE else str | list[str] if name in _FILES else None
+
+
+def _fields_of(holder: type, *left_out: str) -> dict[str, Any]:
+    """Optional keys, from the annotations of a class of options."""
+    return {
+        name: (_file_hint(name) or hint, None)
+        for name, hint in get_type_hints(holder).items()
+        if name not in left_out
+    }
 
 
 def _hint(verb: Callable[..., Any], name: str) -> Any:
@@ -80,8 +111,13 @@ def _hint(verb: Callable[..., Any], name: str) -> Any:
     return get_type_hints(holder, verb.__globals__)[name]
 
 
-_SOURCE_FIELDS = {name: (hint, None) for name, hint in get_type_hints(SourceOptions).items()}
+_SOURCE_FIELDS = _fields_of(SourceOptions)
 _TILE_FIELDS = {"tile": (int, None), "memory": (str | int, None)}
+_MAP_FIELDS = {
+    "name": (str, Field("map", pattern=r"^\w[\w .-]*$")),
+    "format": (Literal["tif", "zarr"], "tif"),
+    **_TILE_FIELDS,
+}
 _SECTIONS = {
     "ingest": _section(
         "ingest",
@@ -95,37 +131,57 @@ _SECTIONS = {
     "train": _section_of(train),
     "predict": _section_of(
         predict,
-        name=(str, Field("map", pattern=r"^\w[\w .-]*$")),
-        format=(Literal["tif", "zarr"], "tif"),
         **{name: _SOURCE_FIELDS[name] for name in ("resolution", "bounds", "area")},
-        **_TILE_FIELDS,
+        **_MAP_FIELDS,
+    ),
+    "stations": _section(
+        "stations",
+        readings=(str, ...),
+        columns=(str | list[str], None),
+        step=(str, None),
+        calibration=(str | list[float], None),
+        **_fields_of(ReadingOptions, "step", "calibration"),
+    ),
+    "select": _section_of(select, gap=(str, None)),
+    "covariates": _section_of(covariates, scene=(str, None), scale=(float, None), **_TILE_FIELDS),
+    "interpolate": _section(
+        "interpolate",
+        samples=(str, None),
+        plot=(bool, False),
+        **_fields_of(Settings),
+        **_fields_of(InputOptions, "at"),
+        **_MAP_FIELDS,
     ),
     "publish": _section_of(
         publish, to=(str, None), datetime=(str | datetime.datetime | datetime.date, None)
     ),
-    "cluster": _section(
-        "cluster", **{name: (hint, None) for name, hint in get_type_hints(Cluster).items()}
-    ),
+    "cluster": _section("cluster", **_fields_of(Cluster)),
 }
 _WHOLE = _section(
     "recipe",
     target=(str, ...),
     output=(str, "output"),
     overwrite=(bool, False),
-    **{name: (kind, ... if name in _REQUIRED else None) for name, kind in _SECTIONS.items()},
+    **{name: (kind, None) for name, kind in _SECTIONS.items()},
 )
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Paths are relative to the recipe's folder."""
-
     target: str
-    output: str
+    output: Path
     overwrite: bool
     steps: dict[str, dict[str, Any]]
     """The options in each section that is present. The verbs supply the defaults."""
     cluster: Cluster | None
+
+    @property
+    def is_flight(self) -> bool:
+        return "ingest" in self.steps
+
+    def take_map_path(self, step: dict[str, Any]) -> Path:
+        """Remove `name` and `format` from a step's options, and return the path that they give."""
+        return self.output / f"{step.pop('name', 'map')}.{step.pop('format', 'tif')}"
 
 
 def read_recipe(path: Path) -> Recipe:
@@ -143,7 +199,41 @@ def read_recipe(path: Path) -> Recipe:
         ) from error
     steps = read.model_dump(exclude_unset=True, include=set(_SECTIONS))
     cluster = Cluster(**steps.pop("cluster")) if "cluster" in steps else None
-    return Recipe(read.target, read.output, read.overwrite, steps, cluster)
+    if mistake := _mistake_in_chain(steps):
+        raise InputError(f"The recipe {path} has mistakes:\n  {mistake}")
+    placed = {
+        name: {key: _placed(key, value, path.parent) for key, value in step.items()}
+        for name, step in steps.items()
+    }
+    return Recipe(
+        read.target, path.parent / local_path(read.output), read.overwrite, placed, cluster
+    )
+
+
+def _mistake_in_chain(steps: dict[str, dict[str, Any]]) -> str | None:
+    for name in steps:
+        for needed in _NEEDS.get(name, ()):
+            if needed not in steps:
+                return f"[{needed}] is missing, and [{name}] needs it. Add it."
+    if "ingest" in steps and (others := set(steps) - {*_FLIGHT, "publish"}):
+        return f"[{min(others)}] does not go with [ingest]. Give it a recipe of its own."
+    if "stations" in steps and not {"select", "forecast"} & set(steps):
+        return "[stations] only says how to read. Add [select] or [forecast]."
+    if not {"ingest", "interpolate"} & set(steps) and ("publish" in steps or not steps):
+        return "No step makes a map. Add [ingest] and [extract], or [interpolate]."
+    return None
+
+
+def _placed(key: str, value: Any, home: Path) -> Any:
+    """Paths are relative to the recipe's folder."""
+    if key in _FILES:
+        return [each if is_url(each) else home / local_path(each) for each in options.texts(value)]
+    if key in _ONE_FILE:
+        return home / local_path(value)
+    if key in _FILE_OR_VALUES and isinstance(value, str | Path):
+        file = home / local_path(value)
+        return file if key == "wavelengths" or file.exists() else value
+    return value
 
 
 def _explain(problem: Any) -> str:

@@ -1,0 +1,56 @@
+"""`run`: the chain of verbs that a recipe describes."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import AbstractContextManager, nullcontext
+
+from soilcube.catalogs.collection import check_license
+from soilcube.engine.cluster import on_slurm
+from soilcube.engine.outputs import PathLike, output_path
+from soilcube.engine.publish import publish
+from soilcube.engine.run.flight import check_flight, map_flight
+from soilcube.engine.run.ground import check_ground, map_ground
+from soilcube.engine.run.recipes import Recipe, read_recipe
+from soilcube.engine.run.results import Run
+from soilcube.tiles.paths import local_path
+
+_log = logging.getLogger(__name__)
+
+
+def run(
+    recipe: PathLike,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Run:
+    """Run a recipe. A step whose inputs and parameters are unchanged is skipped.
+
+    A step that has changed replaces its old output only with `overwrite`, here or in the recipe.
+    `workers` or `scheduler` takes the place of the recipe's [cluster].
+    """
+    plan = read_recipe(local_path(recipe))
+    check, chain = (check_flight, map_flight) if plan.is_flight else (check_ground, map_ground)
+    publishing = plan.steps.get("publish")
+    # One step may take an hour, so mistakes in the later ones are looked for first.
+    check(plan)
+    check_license((publishing or {}).get("license"))
+
+    overwrite = overwrite or plan.overwrite
+    with _cluster(plan, workers is not None or bool(scheduler)):
+        done = chain(plan, {"overwrite": overwrite, "workers": workers, "scheduler": scheduler})
+    if publishing is not None:
+        catalog = publishing.pop("to", plan.output / "catalog")
+        done.outputs["catalog"] = publish(
+            done.maps, catalog, **publishing, overwrite=overwrite, workers=workers
+        )
+    return done
+
+
+def _cluster(plan: Recipe, overridden: bool) -> AbstractContextManager[None]:
+    if plan.cluster and overridden:
+        _log.info("[cluster] is not used, since --workers or --scheduler is given.")
+    if not plan.cluster or overridden:
+        return nullcontext()
+    return on_slurm(plan.cluster, output_path(plan.output / "slurm"))
