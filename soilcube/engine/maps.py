@@ -99,7 +99,7 @@ def _remove_staging(staging: Location, record: Record) -> None:
     if header and header.record.fingerprint == record.fingerprint:
         with suppress(FileNotFoundError):
             for scratch in entries(staging, ".zarr.json."):
-                scratch.unlink()
+                scratch.unlink(missing_ok=True)
             remove_store(staging, header.layout)
     if isinstance(staging, Path):
         with suppress(OSError):
