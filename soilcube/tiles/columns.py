@@ -16,6 +16,7 @@ from soilcube.tiles.cells import is_missing, is_number, parse_numbers, settles_m
 from soilcube.tiles.tables import printable
 
 _MOST_LISTED = 30
+_MISSING_CODES = (-99, -99.9, -999, -999.9, -9999, -9999.9, -32768, -99999)
 
 
 def find_column(frame: pd.DataFrame, name: str, source: str) -> str:
@@ -63,7 +64,18 @@ def numeric_column(frame: pd.DataFrame, name: str, source: str) -> NDArray[np.fl
             f"{_cell(column, infinite[0], source)}, which is not a finite number. "
             "Replace it with a number, or leave the cell empty."
         )
+    if (coded := np.flatnonzero(is_missing_code(numbers))).size:
+        raise InputError(
+            f"{_cell(column, coded[0], source)}, which looks like a code for no value. "
+            "Leave such cells empty."
+        )
     return numbers
+
+
+def is_missing_code(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Where there is a code such as -9999, far below every other number."""
+    coded = np.isin(numbers, _MISSING_CODES)
+    return coded & (numbers < 10 * np.fmin.reduce(numbers[~coded], initial=0.0))
 
 
 def as_numbers(column: pd.Series, source: str) -> NDArray[np.float64]:

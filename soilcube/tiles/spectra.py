@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from soilcube.bands import Bands
 from soilcube.errors import InputError, listing
 from soilcube.tiles.band_names import BandColumn, band_name, band_sets, spelled_alike
-from soilcube.tiles.columns import as_numbers, describe_columns
+from soilcube.tiles.columns import as_numbers, describe_columns, is_missing_code
 
 __all__ = ["Spectra", "as_spectra", "band_name"]
 
@@ -64,6 +64,7 @@ def as_spectra(frame: pd.DataFrame, name: str, details: dict[str, Any]) -> Spect
 def _values(frame: pd.DataFrame, columns: list[BandColumn], name: str) -> NDArray[np.float64]:
     values = np.array([as_numbers(frame[column.name], name) for column in columns])
     values[np.isinf(values)] = np.nan
+    values[is_missing_code(values)] = np.nan
     return values
 
 

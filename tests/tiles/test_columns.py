@@ -59,3 +59,10 @@ def test_numbers(cells, numbers):
 def test_text_is_refused_by_row_and_value(cells, message):
     with pytest.raises(InputError, match=message):
         numeric_column(pd.DataFrame({"cu": cells}), "cu", "lab.csv")
+
+
+def test_a_code_for_no_value_is_refused_unless_it_is_among_its_like():
+    with pytest.raises(InputError, match=r"row 2 .* '-9999.0' .* code for no value"):
+        numeric_column(pd.DataFrame({"cu": [12.5, -9999, 20_000]}), "cu", "lab.csv")
+    eastings = [-120, -99, 40]
+    assert numeric_column(pd.DataFrame({"x": eastings}), "x", "lab.csv").tolist() == eastings

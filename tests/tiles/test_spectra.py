@@ -145,3 +145,9 @@ def test_real_tables_match_pandas(real_data, file, own_columns, days):
     pd.testing.assert_frame_equal(spectra.frame.iloc[:, :own_columns], own, check_dtype=False)
     dates = date_column(spectra.frame)
     assert (dates and len(set(dates[1]))) == days
+
+
+def test_a_code_for_no_value_is_missing_in_a_band():
+    frame = pd.DataFrame({"400": [0.1, -9999], "500": [0.2, 0.3], "600": [0.3, -0.01]})
+    values = as_spectra(frame, "t", {}).values
+    np.testing.assert_array_equal(values, [[0.1, np.nan], [0.2, 0.3], [0.3, -0.01]])

@@ -7,7 +7,6 @@ import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -18,6 +17,7 @@ from soilcube.engine.tables import Table, load_table
 from soilcube.errors import InputError, listing
 from soilcube.network import WEATHER, Intervals, Network, spoken
 from soilcube.provenance import digest_of
+from soilcube.tiles.paths import local_path
 from soilcube.tiles.stations.assembly import Source, assemble, merged
 from soilcube.tiles.stations.calibration import fitted_line, moisture_unit
 from soilcube.tiles.stations.layouts import read_probes
@@ -140,7 +140,7 @@ def span(given: str | pd.Timedelta | None, option: str) -> pd.Timedelta | None:
 
 def _open(table: Table, notes: list[str], missing: Sequence[float] = ()) -> Log:
     if isinstance(table, str | os.PathLike):
-        return open_log(Path(table).expanduser(), notes, missing)
+        return open_log(local_path(table), notes, missing)
     return open_log(load_table(table)[0], notes, missing)
 
 
