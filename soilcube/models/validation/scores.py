@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_FEWEST_GROUPS = 4
 _RESAMPLES = 1000
 
 
@@ -34,8 +35,13 @@ def bootstrap(
     groups: NDArray[np.intp],
     seed: int,
 ) -> dict[str, list[float] | None]:
-    """95% intervals of the scores. Whole groups are resampled, since their rows are alike."""
+    """95% intervals of the scores. Whole groups are resampled, since their rows are alike.
+
+    A few groups have too few distinct resamples to give an interval.
+    """
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    if len(members) < _FEWEST_GROUPS:
+        return dict.fromkeys(scores(observed, predicted))
     draws = []
     for picks in np.random.default_rng(seed).integers(
         len(members), size=(_RESAMPLES, len(members))
