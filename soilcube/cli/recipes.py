@@ -62,6 +62,7 @@ def _print_truth(found: dict[str, Any]) -> None:
     has_plants = "plants_applicable" in found
     print(f"\nError against the true map, over {found['n']:,} pixels{' of bare soil' * has_plants}")
     print(scores(found))
+    print("The interval allows for a new sample's lab error, so it covers the truth more often.")
     if has_plants:
         print(
             f"The map calls {found['soil_applicable']:.0%} of the bare soil applicable, and "
