@@ -1,14 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+SLURM := munge slurm-client slurmctld slurmd
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-services lint lock
 
 demo: $(READY)
 	$(BIN)/soilcube demo demo
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# Needs root, apt-get and micromamba. Fixtures start each service on loopback, and stop it.
+test-services: $(READY)
+	which munged sbatch slurmctld slurmd >/dev/null \
+		|| (apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+			apt-get install -qq --no-install-recommends $(SLURM))
+	$(BIN)/pytest tests/services
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -91,6 +92,7 @@ def open_runner(workers: int | None = None, scheduler: str | None = None) -> Ite
     cores = local_cores(workers)
     if scheduler:
         from distributed import Client
+        from distributed.utils import silence_logging_cmgr
 
         try:
             client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -99,8 +101,12 @@ def open_runner(workers: int | None = None, scheduler: str | None = None) -> Ite
                 f"No Dask scheduler answers at {scheduler} ({error}). Start one with "
                 "`dask scheduler`, or leave --scheduler out to use this machine."
             ) from error
-        with client:
+        try:
             yield _cluster_runner(client)
+        finally:
+            # A client that has lost its scheduler logs a traceback as it closes.
+            with silence_logging_cmgr(logging.CRITICAL):
+                client.close()
     elif workers is None and (runner := _chosen.get()):
         yield runner
     elif workers is None and (client := _active_client()):
