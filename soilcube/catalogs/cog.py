@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import warnings
 import zlib
@@ -91,6 +92,9 @@ def write_cog(source: Map, path: Location, threads: int = 1) -> None:
             bigtiff="IF_SAFER",
             num_threads=threads,
         )
+        # On a full disk, GDAL may cut it short without a word.
+        if stored_record(scratch) is None:
+            raise OSError(errno.EIO, "GDAL did not write it whole. Is the disk full?", str(path))
 
 
 def open_cog(path: Location) -> CogMap:

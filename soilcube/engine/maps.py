@@ -70,7 +70,7 @@ def write_map(job: TileJob, path: Location, runner: Runner, overwrite: bool) -> 
 
 def _make_cog(staged: StoredMap, path: Location, threads: int) -> None:
     """In a work folder of the store, which goes with it: after a kill, or if a run takes over."""
-    from soilcube.catalogs.cog import open_cog, write_cog
+    from soilcube.catalogs.cog import write_cog
 
     if not isinstance(path, Path):
         write_cog(staged, path, threads)
@@ -79,7 +79,6 @@ def _make_cog(staged: StoredMap, path: Location, threads: int) -> None:
     cog = work / f"{uuid.uuid4().hex}.tif"
     try:
         write_cog(staged, cog, threads)
-        open_cog(cog)  # On a full disk, GDAL may cut it short without a word.
         cog.replace(path)
     except Exception as error:  # GDAL's errors do not give their cause.
         cog.unlink(missing_ok=True)
