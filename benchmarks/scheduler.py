@@ -124,9 +124,9 @@ def main():
     given = parser.parse_args()
     print("As soilcube runs it, with short tiles sharing a task:")
     of_a_tile = measure(given.tiles, given.workers)
-    print("With one tile to a task, as long tiles would be:")
+    print("A tenth as many, with one tile to a task, as long tiles would be:")
     with mock.patch("soilcube.engine.dispatch.items_in_a_task", return_value=1):
-        of_a_task = measure(given.tiles, given.workers)
+        of_a_task = measure(given.tiles // 10, given.workers)
     project(of_a_task, of_a_tile, given.tile_seconds, given.bands)
 
 
