@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import soilcube
+from soilcube.cli.forecast import forecast
 from soilcube.cli.parameters import (
+    RUNNING,
     Options,
     Overwrite,
     argument,
@@ -90,6 +92,9 @@ def select(
     path, names = Path(output), ["dropped", *["ablation", "sensitivity"] * ablation]
     tables = (path.with_name(f"{path.stem}-{name}.csv") for name in names)
     print(path, *tables, path.with_suffix(".png"), sep="\n")
+
+
+app.command()(taking(READING, RUNNING)(forecast))
 
 
 def print_selection(kept: "pd.DataFrame") -> None:

@@ -1,0 +1,1 @@
+"""Forecasts of a probe's readings, and the evidence that they beat persistence."""

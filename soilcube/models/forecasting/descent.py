@@ -1,0 +1,67 @@
+"""Training one network with JAX and Optax, which are in the `neural` extra."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax  # type: ignore[import-untyped,unused-ignore]
+from numpy.typing import NDArray
+
+from soilcube.models.forecasting.networks import Backend, Design, Inputs, first_weights, forward
+from soilcube.models.forecasting.parts import Arrays
+
+_JAX = Backend(jnp, jax.lax.scan)
+_ADAM = optax.scale_by_adam()
+_AVERAGING = 0.98
+
+
+class Recipe(NamedTuple):
+    """How a network is trained. Only `batch` costs a compilation when it changes."""
+
+    learning_rate: float
+    weight_decay: float
+    dropout: float
+    clip: float
+    batch: int
+
+
+@partial(jax.jit, static_argnums=0, compiler_options={"xla_cpu_multi_thread_eigen": False})
+def _step(design: Design, state: Any, inputs: Any, target: Any, kept: Any, rates: Any) -> Any:
+    def loss(weights: Any) -> Any:
+        errors = forward(weights, design, inputs, _JAX, kept) - jnp.nan_to_num(target)
+        return jnp.mean(jnp.isfinite(target) * errors**2)
+
+    (weights, moments, average), (rate, decay, clip) = state, rates
+    gradients = jax.grad(loss)(weights)
+    shrink = jnp.minimum(1, clip / (optax.global_norm(gradients) + 1e-12))
+    gradients = jax.tree.map(lambda g, w: shrink * g + decay * w, gradients, weights)
+    updates, moments = _ADAM.update(gradients, moments)
+    weights = jax.tree.map(lambda w, u: w - rate * u, weights, updates)
+    return weights, moments, optax.incremental_update(weights, average, 1 - _AVERAGING)
+
+
+def epochs_of(
+    design: Design, recipe: Recipe, inputs: Inputs, target: NDArray[np.float32], seed: int
+) -> Generator[Arrays, None, None]:
+    """The weights after each pass over the windows, without end. `target` is (horizon, origin).
+
+    They are a running mean over the latest steps, since each storm in a batch jolts the weights.
+    """
+    generator = np.random.default_rng(seed)
+    weights = first_weights(design, inputs, generator)
+    zeros = jax.tree.map(np.zeros_like, weights)
+    state = weights, optax.ScaleByAdamState(np.int32(0), zeros, zeros), weights
+    rates = np.array([recipe.learning_rate, recipe.weight_decay, recipe.clip], np.float32)
+    count = target.shape[1]
+    while True:
+        # Full batches only, so that the step is compiled once.
+        order = np.resize(generator.permutation(count), (-(-count // recipe.batch), recipe.batch))
+        for rows in order:
+            draws = generator.random((recipe.batch, design.width), np.float32)
+            kept = (draws >= recipe.dropout) / np.float32(1 - recipe.dropout)
+            batch = inputs[0][rows, -design.lookback :], inputs[1][rows]
+            state = _step(design, state, batch, target[:, rows], kept, rates)
+        yield {name: np.array(array) for name, array in state[2].items()}

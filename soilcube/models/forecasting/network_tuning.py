@@ -1,0 +1,138 @@
+"""Optuna's search for a network. It sees the training part alone, and is judged on its end."""
+
+import time
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import optuna
+from numpy.typing import NDArray
+
+from soilcube.models.forecasting.descent import Recipe, epochs_of
+from soilcube.models.forecasting.networks import (
+    Backend,
+    Design,
+    Inputs,
+    Scaling,
+    SequenceNetwork,
+    forward,
+)
+from soilcube.models.forecasting.parts import Fitted, Settings
+from soilcube.models.forecasting.records import (
+    FITTING,
+    LOOKBACK,
+    TRAINING,
+    TUNING,
+    Records,
+    Windows,
+)
+
+# The rest of the time is kept for the last fit, on the whole training part.
+_SEARCH_SHARE = 0.7
+
+
+class Plan(NamedTuple):
+    design: Design
+    recipe: Recipe
+    epochs: int
+    patience: int
+
+
+# Small networks seldom need more. Optuna tries this first, so one trial gives a sound network.
+_FIRST_TRY = {"lookback": 24, "width": 16, "layers": 1, "learning_rate": 3e-3, "dropout": 0.1}
+
+
+def _suggest(trial: optuna.Trial, transformer: bool) -> Plan:
+    width = trial.suggest_categorical("width", [16, 32])
+    shape = (
+        trial.suggest_categorical("lookback", [12, 24]),
+        width,
+        trial.suggest_int("layers", 1, 2),
+    )
+    recipe = Recipe(
+        trial.suggest_float("learning_rate", 1e-3, 1e-2, log=True),
+        trial.suggest_float("weight_decay", 1e-6, 1e-3, log=True),
+        trial.suggest_float("dropout", 0.05, 0.3),
+        clip=5.0,
+        batch=128,
+    )
+    return Plan(Design(*shape, 2, 2 * width) if transformer else Design(*shape), recipe, 20, 4)
+
+
+def _suggest_as_study(trial: optuna.Trial, transformer: bool) -> Plan:
+    design = Design(trial.suggest_int("lookback", 1, LOOKBACK), 16, 2)
+    if transformer:
+        design = design._replace(
+            width=trial.suggest_categorical("width", [64, 128, 256]),
+            layers=trial.suggest_int("layers", 1, 4),
+            heads=trial.suggest_categorical("heads", [4, 8]),
+            feed_forward=trial.suggest_categorical("feed_forward", [256, 512, 1024]),
+        )
+    recipe = Recipe(
+        trial.suggest_float("learning_rate", 1e-5, 5e-3, log=True),
+        trial.suggest_float("weight_decay", 1e-7, 1e-4, log=True),
+        trial.suggest_float("dropout", 0.05, 0.3),
+        trial.suggest_float("clip", 0.5, 5),
+        trial.suggest_categorical("batch", [16, 32]),
+    )
+    epochs, patience = trial.suggest_int("epochs", 200, 800), trial.suggest_int("patience", 20, 60)
+    return Plan(design, recipe, epochs, patience)
+
+
+def _examples(windows: Windows, scaling: Scaling) -> tuple[Inputs, NDArray[np.float32]]:
+    target = windows.changes / np.where(scaling.change > 0, scaling.change, 1)
+    return scaling.inputs(windows), target.astype(np.float32)
+
+
+def fit_network(transformer: bool, records: Records, settings: Settings) -> Fitted:
+    began = time.monotonic()
+
+    def late(share: float) -> bool:
+        return time.monotonic() - began > share * settings.seconds
+
+    fitting, tuning, whole = (
+        records.windows(*parts).thinned(settings.seed) for parts in ([FITTING], [TUNING], TRAINING)
+    )
+    scaling = Scaling.of(fitting)
+    seen, (unseen, truth) = _examples(fitting, scaling), _examples(tuning, scaling)
+    tried: list[tuple[float, Plan, Any]] = []
+    cut_short = False
+
+    def judge(trial: optuna.Trial) -> float:
+        nonlocal cut_short
+        plan = (_suggest_as_study if settings.study else _suggest)(trial, transformer)
+        trained = islice(epochs_of(plan.design, plan.recipe, *seen, settings.seed), plan.epochs)
+        best: tuple[float, Plan, Any] | None = None
+        for epoch, weights in enumerate(trained, 1):
+            error = float(
+                np.nanmean((forward(weights, plan.design, unseen, Backend()) - truth) ** 2)
+            )
+            if best is None or error < best[0]:
+                best = error, plan._replace(epochs=epoch), weights
+            if cut_short := late(_SEARCH_SHARE):
+                trial.study.stop()
+            if cut_short or epoch - best[1].epochs >= plan.patience:
+                break
+        assert best is not None
+        tried.append(best)
+        return best[0]
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(n_startup_trials=3, seed=settings.seed)
+    search = optuna.create_study(sampler=sampler)
+    if not settings.study:
+        search.enqueue_trial(_FIRST_TRY)
+    search.optimize(judge, n_trials=settings.trials)
+
+    _, plan, weights = min(tried, key=lambda outcome: outcome[0])
+    again = epochs_of(plan.design, plan.recipe, *_examples(whole, scaling), settings.seed)
+    for _ in range(plan.epochs):
+        if late(1):
+            cut_short = True
+            break
+        refitted = next(again)
+    else:
+        weights = refitted
+    report = {"trials": len(tried), "out_of_time": cut_short, "epochs": plan.epochs}
+    report |= plan.design._asdict() | plan.recipe._asdict()
+    return Fitted((SequenceNetwork(plan.design, scaling, weights),), report)
