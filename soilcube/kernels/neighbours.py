@@ -7,6 +7,7 @@ from soilcube.kernels.compiler import aligned, kernel
 from soilcube.kernels.simd import address, lane_bits, load, splat
 
 _LANES = 32
+_FEATURES_BETWEEN_LOOKS = 16
 
 
 @kernel
@@ -36,10 +37,16 @@ def _within(
         for _ in range(len(samples)):
             point = address(samples, sample * width)
             squares = splat(np.float32(0), _LANES)
-            for feature in range(width):
-                difference = load(block, feature * _LANES, _LANES) - point[feature]
-                squares += difference * difference
-            far &= ~lane_bits(squares <= squared_radius)
+            reached = far
+            for first in range(0, width, _FEATURES_BETWEEN_LOOKS):
+                for feature in range(first, min(first + _FEATURES_BETWEEN_LOOKS, width)):
+                    difference = load(block, feature * _LANES, _LANES) - point[feature]
+                    squares += difference * difference
+                # Sums only grow, so a sample is given up once it is too far from every pixel.
+                reached &= lane_bits(squares <= squared_radius)
+                if not reached:
+                    break
+            far &= ~reached
             if not far:
                 break
             sample = sample + 1 if sample + 1 < len(samples) else 0
