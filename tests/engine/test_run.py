@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -105,3 +106,8 @@ def test_options_reach_the_verbs_as_they_were_written(recipe):
     options = read_recipe(recipe).steps["train"]
     assert options["bad_bands"] == [(400, 420.5)]
     assert options["set"] == {"max_depth": 2, "eta": 0.1}
+
+
+def test_the_examples_are_valid_recipes():
+    examples = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
+    assert [read_recipe(path).is_flight for path in examples] == [True, True, False, False]
