@@ -105,9 +105,7 @@ def measure(tiles, workers):
 def project(of_a_task, of_a_tile, tile_seconds, bands):
     tiles, shared = math.ceil(SURVEY_BYTES / (TILE**2 * bands * 2)), items_in_a_task(tile_seconds)
     print(f"\nProjection: {tile_seconds:g} s for a tile of {TILE} pixels and {bands} 16-bit bands.")
-    print(
-        f"2 TB is {tiles:,} tiles, {shared} to a task. Storage and start-up are left out."
-    )
+    print(f"2 TB is {tiles:,} tiles, {shared} to a task. Storage and start-up are left out.")
     costs = [of_a_task[name] / shared + of_a_tile[name] for name in of_a_task]
     for name, cost in (("--scheduler", max(costs)), ("[cluster], in one process", sum(costs))):
         fed = tile_seconds / cost
