@@ -243,6 +243,20 @@ def test_soft_rows_that_repeat_or_do_not_apply(site):
         estimate(*[table.assign(edges="1 2 3", probabilities="1 1")] * 2)
 
 
+def test_forecasts_on_a_small_grid_are_mapped_for_their_latest_time():
+    y, x = 50.0 * np.indices((4, 4)).reshape(2, -1)
+    table = pd.DataFrame({"x": 5e5 + x, "y": 4e6 + y, "prediction": x + y, "sd": 5.0})
+    table = table.assign(origin="2024-06-28 23:00", horizon=24, time="2024-06-29 23:00")
+    table.loc[5, ["time", "prediction"]] = "2024-06-02 06:00", 900
+    both = pd.concat([table, table.assign(horizon=1)], ignore_index=True)
+    given = {"target": "z", "soft": both, "at": table[["x", "y"]], "crs": "EPSG:32650"}
+    with pytest.raises(soilcube.InputError, match="--where horizon=24"):
+        soilcube.interpolate(None, **given)
+    found = soilcube.interpolate(None, where="horizon=24", **given)
+    assert found["prediction"][5] == pytest.approx(100, abs=15)
+    assert found.attrs["soilcube"]["acquired"] == "2024-06-29T23:00:00"
+
+
 def soft_map(path, values, applicable=1):
     layers = np.array([values, values - 0.1, values + 0.1, applicable + 0 * values], "f4")
     with rasterio.open(write_geotiff(path, layers, (), transform=GRID), "r+") as file:

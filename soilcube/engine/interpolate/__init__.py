@@ -14,7 +14,7 @@ from soilcube.engine.interpolate.fitting import fit_surface
 from soilcube.engine.interpolate.ground import Canvas
 from soilcube.engine.interpolate.inputs import InputOptions, Inputs, read_inputs
 from soilcube.engine.interpolate.plane import Floats
-from soilcube.engine.interpolate.points import Points, lie_on, shared_day
+from soilcube.engine.interpolate.points import Points, lie_on
 from soilcube.engine.interpolate.settings import Settings
 from soilcube.engine.jobs import Tile, TileJob
 from soilcube.engine.layers import with_layers
@@ -103,7 +103,7 @@ def interpolate(
         "target": target,
         "units": settings.units,
         "method": method,
-        "acquired": shared_day(inputs.samples),
+        "acquired": inputs.when,
         "variogram": asdict(surface.interpolator.variogram),
         "validation": validation,
         "test": _tested(surface, inputs),

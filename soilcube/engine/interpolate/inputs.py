@@ -17,10 +17,12 @@ from soilcube.engine.interpolate.ground import Canvas, Ground
 from soilcube.engine.interpolate.plane import Floats, Plane
 from soilcube.engine.interpolate.points import (
     Points,
+    latest_forecasts,
     merge_repeats,
     plane_of,
     read_points,
     refuse_dates,
+    shared_day,
     soft_points,
     usable,
     where,
@@ -66,6 +68,8 @@ class Inputs:
     at: Points | None
     canvas: Canvas | None
     identity: list[dict[str, str]]
+    when: str | None
+    """The time that the map is of, if the tables say."""
 
 
 def read_inputs(samples: Table | None, target: str, log: bool, given: InputOptions) -> Inputs:
@@ -115,7 +119,10 @@ def read_inputs(samples: Table | None, target: str, log: bool, given: InputOptio
             f"--log-target needs {target} above 0, and it is not in rows "
             f"{listing(hard.frame.index[observed <= 0] + 1)} of {hard.name}. Leave the option out."
         )
-    soft = soft_points(read["soft"], hard, log) if "soft" in read else None
+    soft, when = None, shared_day(hard)
+    if "soft" in read:
+        current, forecast_for = latest_forecasts(read["soft"])
+        soft, when = soft_points(current, hard, log), forecast_for or when
     at = None if (sought := given.get("at")) is None else points(sought)
 
     ground = Ground(plane, tuple(covariates), tuple(soft_maps), log).with_classes_at(hard.places)
@@ -128,9 +135,8 @@ def read_inputs(samples: Table | None, target: str, log: bool, given: InputOptio
     test = usable(read["test"], target) if "test" in read else None
     if test:
         refuse_dates(test[0])
-    return Inputs(
-        ground, hard, observed, soft, test, at, canvas, identity + ([at.identity()] if at else [])
-    )
+    identity += [at.identity()] if at else []
+    return Inputs(ground, hard, observed, soft, test, at, canvas, identity, when)
 
 
 def _canvas(

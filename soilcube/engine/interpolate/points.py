@@ -27,6 +27,7 @@ from soilcube.tiles.samples import own_crs, read_samples
 _log = logging.getLogger(__name__)
 # Positions are typed to the millimetre at best.
 _SAME_PLACE_METRES = 1e-3
+_ZONE = r":\d\d(?:Z|[+-]\d\d:\d\d)$"
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -170,6 +171,34 @@ def refuse_dates(table: Points) -> None:
                 f"{table.name} repeats positions on up to {days.max()} dates, and a map is of one. "
                 f"Choose it, as in --where '{dated[0]}={example}'."
             )
+
+
+def latest_forecasts(table: Points) -> tuple[Points, str | None]:
+    """Of a table from `stations forecast`, the rows for its latest time, and that time.
+
+    A station that fell silent has its forecast for an earlier time. Other tables stay as they are.
+    """
+    if not all(map(table.column, ("origin", "horizon", "time"))):
+        return table, None
+    if len(horizons := np.unique(table.numbers("horizon"))) > 1:
+        raise InputError(
+            f"{table.name} holds forecasts for several horizons, and a map is of one. "
+            f"Choose it, as in --where horizon={horizons[-1]:g}."
+        )
+    times = _times(table)
+    last = times.max()
+    return _without(table, np.asarray(times < last), f"are for before {last}"), last.isoformat()
+
+
+def _times(table: Points) -> pd.Series:
+    cells = pd.Series(cell_texts(table.frame[str(table.column("time"))]))
+    try:
+        return pd.to_datetime(cells, format="ISO8601", utc=cells.str.contains(_ZONE).any())
+    except ValueError as error:
+        raise InputError(
+            f"The times in {table.name} are not as `stations forecast` wrote them. "
+            "Give its own file, or spell them as in 2024-05-14 13:00."
+        ) from error
 
 
 def soft_points(table: Points, samples: Points, log: bool) -> SoftPoints:

@@ -109,6 +109,10 @@ def empirical(places: Floats, values: Floats, directions: int = 1) -> Empirical:
     distance = pdist(places.T)
     # Few or far-flung samples may have hardly a pair that close.
     cutoff = max(cutoff, np.quantile(distance, min(30 / len(distance), 1)))
+    # On a small regular grid, those pairs have only one or two lengths.
+    lengths = np.unique(np.ceil(distance[distance > 0] / cutoff * _LAGS))
+    if len(lengths) >= _FEWEST_LAGS and lengths[_FEWEST_LAGS - 1] > _LAGS:
+        cutoff = max(cutoff, distance.max() * 2 / 3)
     near = np.flatnonzero((distance > 0) & (distance <= cutoff))
     lag = np.minimum(np.ceil(distance[near] / cutoff * _LAGS).astype(np.intp), _LAGS) - 1
     if directions > 1:
