@@ -181,21 +181,15 @@ def train(
     units: Annotated[
         str | None, option("The target's units, for maps and catalogs.", metavar="TEXT")
     ] = None,
-    group: Annotated[
-        str | None, option("Hold out this column's groups whole.", metavar="COL")
-    ] = None,
-    folds_from: Annotated[
-        str | None, option("Take each row's fold from this column.", metavar="COL")
-    ] = None,
+    group: shared.Group = None,
+    folds_from: shared.FoldsFrom = None,
     cv: Annotated[
         str | None,
         option(
             "random, spatial or none. Default: by day, else by place, else random.", metavar="NAME"
         ),
     ] = None,
-    folds: Annotated[
-        int | None, option("Default: 5, or up to 10 for groups and days.", metavar="N")
-    ] = None,
+    folds: shared.Folds = None,
     **more: Any,
 ) -> None:
     """Fit a model, and score it on rows that took no part in it."""

@@ -35,19 +35,13 @@ def compare(
     preset: Annotated[
         str | None, option("study: the full protocol, on one 80/20 split.", metavar="NAME")
     ] = None,
-    group: Annotated[
-        str | None, option("Hold out this column's groups whole.", metavar="COL")
-    ] = None,
-    folds_from: Annotated[
-        str | None, option("Take each row's fold from this column.", metavar="COL")
-    ] = None,
+    group: shared.Group = None,
+    folds_from: shared.FoldsFrom = None,
     cv: Annotated[
         str | None,
         option("random or spatial. Default: by day, else by place, else random.", metavar="NAME"),
     ] = None,
-    folds: Annotated[
-        int | None, option("Default: 5, or up to 10 for groups and days.", metavar="N")
-    ] = None,
+    folds: shared.Folds = None,
     preprocess: shared.Preprocess = None,
     window: shared.Window = None,
     order: shared.Order = None,

@@ -47,6 +47,9 @@ Scheduler = Annotated[
 Tile = Annotated[
     int | None, option("A tile's side. It changes no result.", metavar="PIXELS", panel=_RUNNING)
 ]
+Group = Annotated[str | None, option("Hold out this column's groups whole.", metavar="COL")]
+FoldsFrom = Annotated[str | None, option("Take each row's fold from this column.", metavar="COL")]
+Folds = Annotated[int | None, option("Default: 5, or up to 10 for groups and days.", metavar="N")]
 Seed = Annotated[
     int | None, option("Seed of every random choice. Default: 0.", metavar="N", panel=_RUNNING)
 ]
