@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import soilcube
 from soilcube.cli import interpolate, printing, stations
 from soilcube.cli import parameters as shared
+from soilcube.cli.forecast import print_forecast
 from soilcube.cli.parameters import RUNNING, argument, given, option, taking
 from soilcube.cli.text import columns, scores
 
@@ -43,6 +44,8 @@ def run(
 def _print_run(done: "Run") -> None:
     if done.intervals is not None:
         stations.print_selection(done.intervals)
+    if done.forecast:
+        print_forecast(done.forecast)
     if done.model:
         printing.accuracy(done.model)
     elif done.maps:

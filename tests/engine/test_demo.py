@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import rasterio
 
 import soilcube
@@ -35,6 +36,19 @@ def test_a_watershed_goes_from_scene_to_catalog(tmp_path, stac_schemas):
     before = stamps(output)
     assert "already holds" in refusal("demo", tmp_path, "--case", "watershed", "--seed", 1)
     assert stamps(output) == before
+
+
+def test_stations_go_from_readings_to_a_published_forecast(tmp_path, stac_schemas):
+    done = soilcube.demo(tmp_path, case="stations", workers=1)
+    found = done.against_truth
+    assert found["faults_rejected"] == found["faults"] > 10
+    assert found["sound_readings_kept"] == found["sound_readings"]
+    forecasts = done.run.forecast.forecast
+    latest = forecasts[forecasts["time"] == forecasts["time"].max()]
+    with rasterio.open(done.run.outputs["map"]) as made:
+        assert made.read(1).mean() == pytest.approx(latest["prediction"].mean(), abs=0.01)
+    (item,) = validate_catalog(done.run.outputs["catalog"], stac_schemas)
+    assert item.datetime.isoformat() == "2024-06-29T23:00:00+00:00"
 
 
 def test_an_unknown_case_is_refused(tmp_path):

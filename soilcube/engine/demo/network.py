@@ -41,7 +41,20 @@ weather = "{WEATHER}"
 merge = "{MERGE}"
 
 [select]
-# For the published thresholds: preset = "study"
+
+[forecast]
+locations = "{LOCATIONS}"
+# Without this line, all nine models are tried.
+models = ["window-mean", "linear", "xgboost"]
+
+[interpolate]
+where = "horizon=24"
+resolution = 2
+units = "m3/m3"
+name = "simulated-forecast"
+
+[publish]
+collection = "simulated-stations"
 """
 
 

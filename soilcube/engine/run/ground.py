@@ -11,6 +11,7 @@ from soilcube.engine.interpolate import interpolate
 from soilcube.engine.interpolate.settings import Settings
 from soilcube.engine.run.recipes import Recipe
 from soilcube.engine.run.results import Run
+from soilcube.engine.stations.forecast import forecast
 from soilcube.engine.stations.select import select
 from soilcube.tiles.columns import find_column
 from soilcube.tiles.samples import load_samples
@@ -32,7 +33,7 @@ def map_ground(plan: Recipe, running: dict[str, Any]) -> Run:
         done.outputs["covariates"] = plan.output / "covariates.zarr"
         covariates(deriving.pop("scene", None), done.outputs["covariates"], **deriving, **running)
     if (mapping := steps.get("interpolate")) is not None:
-        for key, output in (("covariates", "covariates"), ("soft", "forecasts")):
+        for key, output in (("covariates", "covariates"), ("soft", "forecast")):
             if output in done.outputs:
                 mapping[key] = [done.outputs[output], *options.several(mapping.get(key, []))]
         if mapping.pop("plot", False):
@@ -43,9 +44,16 @@ def map_ground(plan: Recipe, running: dict[str, Any]) -> Run:
 
 
 def _run_stations(plan: Recipe, running: dict[str, Any], done: Run) -> None:
-    reading = plan.steps["stations"] | {"overwrite": running["overwrite"]}
+    reading = dict(plan.steps["stations"])
     readings = reading.pop("readings")
     reading["target"] = reading.pop("columns", plan.target)
+    kept = {}
     if (selecting := plan.steps.get("select")) is not None:
-        done.outputs["intervals"] = plan.output / "intervals.csv"
-        done.intervals = select(readings, done.outputs["intervals"], **reading, **selecting)
+        path = kept["intervals"] = done.outputs["intervals"] = plan.output / "intervals.csv"
+        done.intervals = select(
+            readings, path, **reading, **selecting, overwrite=running["overwrite"]
+        )
+    if (forecasting := plan.steps.get("forecast")) is not None:
+        folder = plan.output / "forecast"
+        done.forecast = forecast(readings, folder, **reading, **kept | forecasting, **running)
+        done.outputs["forecast"] = folder / "forecast.csv"

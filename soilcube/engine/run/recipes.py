@@ -31,6 +31,7 @@ from soilcube.engine.interpolate.settings import Settings
 from soilcube.engine.predict import predict
 from soilcube.engine.publish import publish
 from soilcube.engine.search import search
+from soilcube.engine.stations.forecast import forecast
 from soilcube.engine.stations.reading import ReadingOptions
 from soilcube.engine.stations.select import select
 from soilcube.engine.train import train
@@ -51,10 +52,10 @@ _SET_BY_THE_RUN = (
 # Options that name files. In Python they may take objects too, which TOML cannot hold.
 _ONE_FILE = (
     *("samples", "test", "workbook", "panels", "area", "to"),
-    *("scene", "land_cover", "like", "readings", "merge"),
+    *("scene", "land_cover", "like", "readings", "merge", "intervals", "locations", "forecaster"),
 )
 _FILES = ("sources", "dem", "covariates", "classes", "soft", "weather")
-_FILE_OR_VALUES = ("wavelengths", "resample", "calibration")
+_FILE_OR_VALUES = ("wavelengths", "resample", "calibration", "weather_forecast")
 _FLIGHT = ("ingest", "extract", "search", "train", "predict")
 _NEEDS = {
     **dict.fromkeys(_FLIGHT, ("ingest", "extract")),
@@ -143,6 +144,7 @@ _SECTIONS = {
         **_fields_of(ReadingOptions, "step", "calibration"),
     ),
     "select": _section_of(select, gap=(str, None)),
+    "forecast": _section_of(forecast, weather_forecast=(str, None)),
     "covariates": _section_of(covariates, scene=(str, None), scale=(float, None), **_TILE_FIELDS),
     "interpolate": _section(
         "interpolate",

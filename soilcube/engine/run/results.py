@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+    from soilcube.engine.stations.forecast_folder import Forecast
     from soilcube.models.model import Model
 
 
@@ -19,7 +20,7 @@ class Run:
     outputs: dict[str, Path] = field(default_factory=dict)
     model: Model | None = None
     intervals: pd.DataFrame | None = None
-    forecasts: pd.DataFrame | None = None
+    forecast: Forecast | None = None
 
     @property
     def maps(self) -> list[Path]:
