@@ -1,7 +1,9 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import rasterio
 
 import soilcube
 from soilcube.engine.run.recipes import read_recipe
@@ -111,3 +113,21 @@ def test_options_reach_the_verbs_as_they_were_written(recipe):
 def test_the_examples_are_valid_recipes():
     examples = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
     assert [read_recipe(path).is_flight for path in examples] == [True, True, False, False]
+
+
+def test_cook_farm_goes_from_readings_to_a_published_forecast(real_data, tmp_path, stac_schemas):
+    farm = (real_data / "points/cookfarm").as_posix()
+    (tmp_path / "recipe.toml").write_text(f"""
+        target = "Port1VW"
+        stations = {{ readings = "{farm}/readings.csv", weather = "{farm}/weather.csv" }}
+        forecast = {{ locations = "{farm}/stations.csv", horizons = [1], models = "linear" }}
+        interpolate = {{ like = "{farm}/DEM.tif" }}
+        publish = {{}}
+    """)
+    done = soilcube.run(tmp_path / "recipe.toml", workers=1)
+    (item,) = validate_catalog(done.outputs["catalog"], stac_schemas)
+    assert item.datetime.date().isoformat() == "2012-12-31"
+    current = done.forecast.forecast.query("time == time.max()")
+    with rasterio.open(done.outputs["map"]) as made:
+        mapped = [pixel[0] for pixel in made.sample(current[["Easting", "Northing"]].to_numpy())]
+    assert current["prediction"].corr(pd.Series(mapped, current.index)) > 0.8
