@@ -76,7 +76,10 @@ def test_workers_run_side_by_side():
     assert sorted(Runner(3)(lambda _: meeting.wait(), range(3))) == [0, 1, 2]
 
 
-def test_ctrl_c_does_not_wait_for_a_long_task(monkeypatch):
+def test_ctrl_c_does_not_wait_for_a_long_task(monkeypatch, request):
+    # A shell starts its background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(runner, "_SECONDS_TO_STOP", 0.01)
     released, ended = threading.Event(), []
 

@@ -49,7 +49,8 @@ def _tree_table() -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.
     generator = np.random.default_rng(_SEED)
     features = generator.standard_normal((12, PIXELS), np.float32)
     by_pixel = np.ascontiguousarray(features.T)
-    return features, by_pixel, np.sin(by_pixel[:1000]).sum(axis=1) + generator.standard_normal(1000)
+    signal = np.sin(by_pixel[:1000]).sum(axis=1)
+    return features, by_pixel, signal + generator.standard_normal(len(signal))
 
 
 def _full_trees() -> Measurement:
