@@ -55,7 +55,7 @@ def forecast(
         int | None, option("Designs to try for each network. Default: 4.", metavar="N")
     ] = None,
     budget: Annotated[
-        float | None, option("The most time for each network. Default: 100.", metavar="SECONDS")
+        float | None, option("The most time for each network. Default: 120.", metavar="SECONDS")
     ] = None,
     preset: Annotated[
         str | None, option("study: its networks' ranges, and its selection.", metavar="NAME")

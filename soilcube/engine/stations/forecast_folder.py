@@ -160,7 +160,6 @@ def _read(path: Path, zone: str | None) -> pd.DataFrame:
         dtype={"station": str},
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
         encoding_errors="surrogateescape",
     )
     for column in {"origin", "time"} & set(table):

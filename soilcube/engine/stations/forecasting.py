@@ -47,13 +47,10 @@ def train_forecasters(
     fitted = fit_models(
         list(groups.values()), training.models, settings, runner.showing("forecast")
     )
-    forecasters = {
-        name: choose(records, models)
-        for (name, records), models in zip(groups.items(), fitted, strict=True)
-    }
-    skills, tests = zip(
-        *(evaluate(forecasters[name], groups[name]) for name in groups), strict=True
-    )
+    fits = dict(zip(groups, fitted, strict=True))
+    forecasters = {name: choose(groups[name], fits[name]) for name in groups}
+    scored = (evaluate(forecasters[name], fits[name], groups[name]) for name in groups)
+    skills, tests = zip(*scored, strict=True)
     foresight = "none"
     if source.layout.known:
         foresight = "archive" if source.forecast and source.forecast.is_archive else UPPER_BOUND
@@ -153,8 +150,7 @@ def _from_last_origins(
     if len(stale := table.loc[table["origin"] < newest, "station"].unique()):
         warnings.append(
             f"{len(stale)} of {table['station'].nunique()} stations end before {newest}, so their "
-            f"forecasts are for earlier times: {listing(stale)}. To map one time, choose rows by "
-            "`time`."
+            f"forecasts are for earlier times: {listing(stale)}."
         )
     observed = source.layout.known and not source.forecast
     return table.assign(weather_forecast=UPPER_BOUND) if observed else table
@@ -171,9 +167,8 @@ def _ablation(source: Source, training: Training, runner: Runner) -> dict[str, p
     def within(intervals: Intervals, cuts: tuple[int, ...]) -> Records:
         return source.for_scoring(source.names(intervals), intervals, cuts)
 
-    mapper = runner.showing("ablation")
     return ablation_tables(
-        source.network, rules, within, training.ablation, training.settings, mapper
+        source.network, rules, within, training.ablation, training.settings, runner
     )
 
 

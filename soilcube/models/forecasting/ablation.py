@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from soilcube.models.forecasting.choice import fit_models, shortage
+from soilcube.models.forecasting.candidates import MODELS
+from soilcube.models.forecasting.choice import shortage
 from soilcube.models.forecasting.evaluation import skill_at
 from soilcube.models.forecasting.parts import Fitted, Settings
 from soilcube.models.forecasting.records import TEST, TRAINING, Records
@@ -51,11 +53,11 @@ def ablation_tables(
     selected = records_within(full.intervals, ())
 
     def scored(intervals: Intervals) -> pd.DataFrame:
-        records = records_within(intervals, selected.cuts) if intervals else None
+        records = intervals and records_within(intervals, selected.cuts).training_on_validation()
         rows = [{"model": n, "horizon": h} for n, h in product(names, selected.layout.horizons)]
         if records and not shortage(records, names, [TRAINING]):
-            models = fit_models([records], names, settings, mapper)[0]
-            found = (row for name in names for row in _scores(models[name], records, selected))
+            models = mapper(partial(_fit, records, settings), names)
+            found = (row for model in models for row in _scores(model, records, selected))
             rows = [row | scores for row, scores in zip(rows, found, strict=True)]
         return pd.DataFrame(rows).reindex(columns=["model", "horizon", *_SCORES])
 
@@ -67,6 +69,10 @@ def ablation_tables(
         "ablation": _beside(ablation_table(stages), each[: len(stages)]),
         "sensitivity": _beside(weights, each[len(stages) :]),
     }
+
+
+def _fit(records: Records, settings: Settings, name: str) -> Fitted:
+    return MODELS[name](records, settings)
 
 
 def _reweighted(selection: Selection, rules: Rules, name: str, value: float) -> Selection:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from soilcube.models.forecasting import direct
 from soilcube.models.forecasting.parts import Fitted, Settings
@@ -34,3 +35,19 @@ MODELS: dict[str, Callable[[Records, Settings], Fitted]] = {
     "lstm": partial(_network, False),
     "transformer": partial(_network, True),
 }
+
+
+class Fits(NamedTuple):
+    trial: Fitted
+    """From the training part. It is judged on the validation part."""
+    final: Fitted
+    """From both parts, since the latest season says most about the next. It is tested and saved."""
+
+
+def fit_twice(name: str, records: Records, settings: Settings) -> Fits:
+    trial, more = MODELS[name](records, settings), records.training_on_validation()
+    if name not in NETWORKS:
+        return Fits(trial, MODELS[name](more, settings))
+    from soilcube.models.forecasting.network_tuning import refit_network
+
+    return Fits(trial, refit_network(trial, more, settings))

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from soilcube.models.forecasting.candidates import MODELS, NETWORKS, PERSISTENCE
+from soilcube.models.forecasting.candidates import NETWORKS, PERSISTENCE, Fits, fit_twice
 from soilcube.models.forecasting.forecaster import Forecaster, Spread, unrest_of
 from soilcube.models.forecasting.inputs import Values
-from soilcube.models.forecasting.parts import Fitted, Settings
+from soilcube.models.forecasting.parts import Settings
 from soilcube.models.forecasting.records import (
     FITTING,
     TEST,
@@ -49,7 +49,7 @@ def shortage(
 
 def fit_models(
     groups: Sequence[Records], names: Sequence[str], settings: Settings, mapper: Mapper
-) -> list[dict[str, Fitted]]:
+) -> list[dict[str, Fits]]:
     """Each named model for each group of records."""
     # The slowest models are named last, and should start first.
     tasks = [(group, name) for name in reversed(names) for group in range(len(groups))]
@@ -57,8 +57,8 @@ def fit_models(
     return [{name: fitted[group, name] for name in names} for group in range(len(groups))]
 
 
-def _fit(groups: Sequence[Records], settings: Settings, task: tuple[int, str]) -> Fitted:
-    return MODELS[task[1]](groups[task[0]], settings)
+def _fit(groups: Sequence[Records], settings: Settings, task: tuple[int, str]) -> Fits:
+    return fit_twice(task[1], groups[task[0]], settings)
 
 
 def beats_persistence(windows: Windows, number: int, changes: Values) -> bool:
@@ -74,10 +74,10 @@ def beats_persistence(windows: Windows, number: int, changes: Values) -> bool:
     return bool(found.p < _LEVEL and not found.overlap_ignored and (gains > 0).all())
 
 
-def choose(records: Records, models: dict[str, Fitted]) -> Forecaster:
+def choose(records: Records, models: dict[str, Fits]) -> Forecaster:
     """At each horizon, the best of the models that beat persistence, or else persistence."""
     windows = records.windows(VALIDATION)
-    found = {name: model.changes(windows) for name, model in models.items()}
+    found = {name: fits.trial.changes(windows) for name, fits in models.items()}
     losses = {name: np.nansum((c - windows.changes) ** 2, axis=1) for name, c in found.items()}
     chosen = []
     for number in range(len(records.layout.horizons)):
@@ -95,4 +95,5 @@ def choose(records: Records, models: dict[str, Fitted]) -> Forecaster:
         )
     ]
     negative = (records.moisture[records.part < TEST] < 0).any()
-    return Forecaster(models, tuple(chosen), tuple(spreads), not negative)
+    final = {name: fits.final for name, fits in models.items()}
+    return Forecaster(final, tuple(chosen), tuple(spreads), not negative)

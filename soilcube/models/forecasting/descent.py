@@ -35,9 +35,8 @@ def _step(design: Design, state: Any, inputs: Any, target: Any, kept: Any, rates
         return jnp.mean(jnp.isfinite(target) * errors**2)
 
     (weights, moments, average), (rate, decay, clip) = state, rates
-    gradients = jax.grad(loss)(weights)
-    shrink = jnp.minimum(1, clip / (optax.global_norm(gradients) + 1e-12))
-    gradients = jax.tree.map(lambda g, w: shrink * g + decay * w, gradients, weights)
+    gradients, _ = optax.clip_by_global_norm(clip).update(jax.grad(loss)(weights), ())
+    gradients = jax.tree.map(lambda g, w: g + decay * w, gradients, weights)
     updates, moments = _ADAM.update(gradients, moments)
     weights = jax.tree.map(lambda w, u: w - rate * u, weights, updates)
     return weights, moments, optax.incremental_update(weights, average, 1 - _AVERAGING)

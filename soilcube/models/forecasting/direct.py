@@ -21,7 +21,7 @@ from soilcube.models.regressors.linear import Linear
 Learner = Callable[[NDArray[np.float32], Values, int], Regressor]
 
 _RIDGE = 0.01
-_FOREST = {"n_estimators": 100, "min_samples_leaf": 3, "max_features": 0.33, "max_samples": 0.5}
+_FOREST = {"n_estimators": 64, "min_samples_leaf": 3, "max_features": 0.33, "max_samples": 0.33}
 _BOOSTER = {
     "n_estimators": 200,
     "learning_rate": 0.03,

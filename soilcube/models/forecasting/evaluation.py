@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from soilcube.models.forecasting.candidates import Fits
 from soilcube.models.forecasting.forecaster import Forecaster
 from soilcube.models.forecasting.inputs import Values
 from soilcube.models.forecasting.records import TEST, VALIDATION, Records, Windows
@@ -51,16 +52,17 @@ def forecast_table(forecaster: Forecaster, windows: Windows) -> pd.DataFrame:
     return by_horizon(windows, chosen | forecaster.forecast(windows)._asdict())
 
 
-def evaluate(forecaster: Forecaster, records: Records) -> tuple[pd.DataFrame, pd.DataFrame]:
+def evaluate(
+    forecaster: Forecaster, models: dict[str, Fits], records: Records
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table of skill, and every forecast of the test part beside what was then read."""
     validation, test = records.windows(VALIDATION), records.windows(TEST)
     observed, ranges = test.level + test.changes, forecaster.forecast(test)
     covered = ((ranges.lower <= observed) & (observed <= ranges.upper)).sum(axis=1)
     rows, columns = [], {"observed": observed}
-    for name, model in forecaster.models.items():
-        before, columns[name] = (
-            forecaster.readings(windows, model.changes(windows)) for windows in (validation, test)
-        )
+    for name, fits in models.items():
+        before = forecaster.readings(validation, fits.trial.changes(validation))
+        columns[name] = forecaster.readings(test, fits.final.changes(test))
         for number, horizon in enumerate(records.layout.horizons):
             found, earlier = (
                 skill_at(test, number, columns[name]),

@@ -14,6 +14,7 @@ from soilcube.models.validation.conformal import half_width
 
 # A storm is as likely after a still spell as at any time, so the errors' scale has a floor.
 _CALM_SHARE = 0.2
+_NORMAL_90 = 1.645
 
 
 class Spread(NamedTuple):
@@ -22,13 +23,15 @@ class Spread(NamedTuple):
     calm: float
     half_width: float
     sd: float
+    widest: float
+    """The largest error seen. After a storm, the unrest alone would give absurd widths."""
 
     @classmethod
     def of(cls, errors: Values, unrest: Values) -> Spread:
         calm = _CALM_SHARE * float(unrest.mean()) or 1.0
         scale = calm + unrest
         sd = np.sqrt(np.mean(errors**2) / np.mean(scale**2))
-        return cls(calm, half_width(errors / scale), float(sd))
+        return cls(calm, half_width(errors / scale), float(sd), float(np.abs(errors).max()))
 
 
 def unrest_of(windows: Windows, changes: Values) -> Values:
@@ -65,8 +68,9 @@ class Forecaster:
     def forecast(self, windows: Windows) -> Forecasts:
         found = {name: self.models[name].changes(windows) for name in set(self.chosen)}
         changes = np.array([found[name][number] for number, name in enumerate(self.chosen)])
-        calm, width, sd = np.array(self.spreads).T[..., None]
+        calm, factor, sd, widest = np.array(self.spreads).T[..., None]
         scale = calm + unrest_of(windows, changes)
-        moves = changes, changes - width * scale, changes + width * scale
+        width = np.minimum(factor * scale, widest)
+        moves = changes, changes - width, changes + width
         prediction, lower, upper = (self.readings(windows, move) for move in moves)
-        return Forecasts(prediction, lower, upper, sd * scale)
+        return Forecasts(prediction, lower, upper, np.minimum(sd * scale, widest / _NORMAL_90))

@@ -27,8 +27,8 @@ from soilcube.models.forecasting.records import (
     Windows,
 )
 
-# The rest of the time is kept for the last fit, on the whole training part.
-_SEARCH_SHARE = 0.7
+# Of the time: for the search, for the fit to the whole training part, and for the refit.
+_SEARCH_SHARE, _FIT_SHARE, _REFIT_SHARE = 0.6, 0.17, 0.23
 
 
 class Plan(NamedTuple):
@@ -85,14 +85,8 @@ def _examples(windows: Windows, scaling: Scaling) -> tuple[Inputs, NDArray[np.fl
 
 
 def fit_network(transformer: bool, records: Records, settings: Settings) -> Fitted:
-    began = time.monotonic()
-
-    def late(share: float) -> bool:
-        return time.monotonic() - began > share * settings.seconds
-
-    fitting, tuning, whole = (
-        records.windows(*parts).thinned(settings.seed) for parts in ([FITTING], [TUNING], TRAINING)
-    )
+    deadline = time.monotonic() + _SEARCH_SHARE * settings.seconds
+    fitting, tuning = (records.windows(part).thinned(settings.seed) for part in (FITTING, TUNING))
     scaling = Scaling.of(fitting)
     seen, (unseen, truth) = _examples(fitting, scaling), _examples(tuning, scaling)
     tried: list[tuple[float, Plan, Any]] = []
@@ -109,7 +103,7 @@ def fit_network(transformer: bool, records: Records, settings: Settings) -> Fitt
             )
             if best is None or error < best[0]:
                 best = error, plan._replace(epochs=epoch), weights
-            if cut_short := late(_SEARCH_SHARE):
+            if cut_short := time.monotonic() > deadline:
                 trial.study.stop()
             if cut_short or epoch - best[1].epochs >= plan.patience:
                 break
@@ -125,14 +119,24 @@ def fit_network(transformer: bool, records: Records, settings: Settings) -> Fitt
     search.optimize(judge, n_trials=settings.trials)
 
     _, plan, weights = min(tried, key=lambda outcome: outcome[0])
-    again = epochs_of(plan.design, plan.recipe, *_examples(whole, scaling), settings.seed)
-    for _ in range(plan.epochs):
-        if late(1):
-            cut_short = True
-            break
-        refitted = next(again)
-    else:
-        weights = refitted
     report = {"trials": len(tried), "out_of_time": cut_short, "epochs": plan.epochs}
     report |= plan.design._asdict() | plan.recipe._asdict()
-    return Fitted((SequenceNetwork(plan.design, scaling, weights),), report)
+    tuned = Fitted((SequenceNetwork(plan.design, scaling, weights),), report)
+    return refit_network(tuned, records, settings, _FIT_SHARE)
+
+
+def refit_network(
+    tuned: Fitted, records: Records, settings: Settings, share: float = _REFIT_SHARE
+) -> Fitted:
+    """Train a tuned design anew on the whole training part. If time runs out, keep it as it is."""
+    deadline, report = time.monotonic() + share * settings.seconds, tuned.report
+    design = Design(*(report[name] for name in Design._fields))
+    recipe = Recipe(*(report[name] for name in Recipe._fields))
+    windows = records.windows(*TRAINING).thinned(settings.seed)
+    scaling = Scaling.of(windows)
+    trained = epochs_of(design, recipe, *_examples(windows, scaling), settings.seed)
+    for _ in range(report["epochs"]):
+        if time.monotonic() > deadline:
+            return Fitted(tuned.parts, report | {"out_of_time": True})
+        weights = next(trained)
+    return Fitted((SequenceNetwork(design, scaling, weights),), report)

@@ -21,7 +21,7 @@ class Settings:
     seed: int = 0
     trials: int = 4
     """The most designs that Optuna tries for each network."""
-    seconds: float = 100.0
+    seconds: float = 120.0
     """The most that each network may take."""
     study: bool = False
     """Whether the networks have the study's ranges."""

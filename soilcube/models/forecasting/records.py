@@ -70,6 +70,10 @@ class Records:
         cuts = np.quantile(times, _SHARES_BEFORE_CUTS, method="higher")
         return replace(self, cuts=tuple(map(int, cuts)))
 
+    def training_on_validation(self) -> Records:
+        """The same records, with the training part grown to where the test part begins."""
+        return replace(self, cuts=(self.cuts[1], self.cuts[2], self.cuts[2]))
+
     @cached_property
     def part(self) -> Rows:
         return np.searchsorted(self.cuts, self.seconds, side="right")
