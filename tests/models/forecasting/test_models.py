@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from soilcube.models.forecasting import direct, network_tuning, networks
 from soilcube.models.forecasting.candidates import MODELS
@@ -35,7 +36,7 @@ def tiny_models():
         quick = recipe._replace(learning_rate=0.02, batch=32)
         return network_tuning.Plan(design._replace(lookback=3, width=4), quick, 5, patience)
 
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
         patch.setattr(network_tuning, "_suggest", tiny_plan)
         patch.setitem(direct._FOREST, "n_estimators", 8)
         patch.setattr(direct, "_BOOSTER", {"n_estimators": 15, "learning_rate": 0.2})
