@@ -60,20 +60,22 @@ def load_network(
         raise TypeError(f"Unknown options: {listing(sorted(unknown))}.")
     timezone, order, site = (given.get("timezone"), given.get("date_order"), _site(given))
     check_clock_options(timezone, order)
-    columns = _pairs(given.get("column"), "--column")
+    columns = named_pairs(given.get("column"), "--column")
     if unknown := set(columns) - {"battery", *WEATHER}:
         raise InputError(f"--column names {listing(unknown)}. Give battery, {listing(WEATHER)}.")
-    missing, notes = _missing_codes(given.get("missing")), list[str]()
+    missing, notes = missing_codes(given.get("missing")), list[str]()
     files = [] if given.get("weather") is None else options.several(given["weather"])
 
-    log = _chosen_rows(_open(readings, notes, missing), _pairs(given.get("where"), "--where"))
+    log = _chosen_rows(
+        open_table_log(readings, notes, missing), named_pairs(given.get("where"), "--where")
+    )
     times = read_times(log, options.names(given.get("time")), timezone, order)
     layout = (options.names(target), given.get("station"), given.get("twin"), columns)
     probes = read_probes(log, times, *layout, with_weather=not files)
     tracks = merged(probes.tracks, _aliases(given.get("merge"), notes), notes)
     weather = []
     for table in files:
-        own = as_plain_table(_open(table, notes, missing), site)
+        own = as_plain_table(open_table_log(table, notes, missing), site)
         when = read_times(own, [], timezone, order)
         weather.append(Source(own.name, read_weather(own, when, tracks, site, columns), when.zone))
     step = span(given.get("step"), "--step")
@@ -102,7 +104,7 @@ def load_network(
 def load_intervals(table: Table, network: Network) -> Intervals:
     """Read `station, start, end`. Both ends belong to an interval; a date alone is midnight."""
     notes: list[str] = []
-    log = _open(table, notes)
+    log = open_table_log(table, notes)
     names, starts, ends = (log.column(name) for name in ("station", "start", "end"))
     first, last = (_interval_ends(log, column, network) for column in (starts, ends))
     if notes:
@@ -138,7 +140,7 @@ def span(given: str | pd.Timedelta | None, option: str) -> pd.Timedelta | None:
     return pd.Timedelta(seconds=float(match[1]) * _SECONDS[match[2].lower()])
 
 
-def _open(table: Table, notes: list[str], missing: Sequence[float] = ()) -> Log:
+def open_table_log(table: Table, notes: list[str], missing: Sequence[float] = ()) -> Log:
     if isinstance(table, str | os.PathLike):
         return open_log(local_path(table), notes, missing)
     return open_log(load_table(table)[0], notes, missing)
@@ -148,7 +150,7 @@ def _site(given: ReadingOptions) -> str | None:
     return None if given.get("weather_station") is None else str(given["weather_station"])
 
 
-def _pairs(given: Pairs | None, option: str) -> dict[str, str]:
+def named_pairs(given: Pairs | None, option: str) -> dict[str, str]:
     if isinstance(given, Mapping):
         return {name: str(value) for name, value in given.items()}
     parts = [text.partition("=") for text in options.texts(given)]
@@ -157,7 +159,7 @@ def _pairs(given: Pairs | None, option: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in parts}
 
 
-def _missing_codes(given: options.Names | Sequence[float] | None) -> list[float]:
+def missing_codes(given: options.Names | Sequence[float] | None) -> list[float]:
     texts = options.names([] if given is None else list(map(str, options.several(given))))
     return options.numbers(",".join(texts), len(texts), "--missing", "numbers, as in 0,4095")
 
@@ -177,7 +179,7 @@ def _chosen_rows(log: Log, where: Mapping[str, str]) -> Log:
 def _aliases(table: Table | None, notes: list[str]) -> dict[str, str]:
     if table is None:
         return {}
-    log = _open(table, notes)
+    log = open_table_log(table, notes)
     pairs = zip(*(log.labels(log.column(name)) for name in ("identifier", "station")), strict=True)
     aliases: dict[str, str] = {}
     for identifier, station in pairs:

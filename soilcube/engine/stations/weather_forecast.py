@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from soilcube.engine.stations.reading import ReadingOptions, _missing_codes, _open, _pairs
+from soilcube.engine.stations.reading import (
+    ReadingOptions,
+    missing_codes,
+    named_pairs,
+    open_table_log,
+)
 from soilcube.engine.tables import Table, frame_digest
 from soilcube.errors import InputError, listing
 from soilcube.models.forecasting.records import DAY, Outlook, Records
@@ -97,7 +102,7 @@ def _over_steps(track: Track, edges: NDArray[np.int64], total: bool) -> NDArray[
 
 def load_weather_forecast(table: Table, network: Network, given: ReadingOptions) -> WeatherForecast:
     notes: list[str] = []
-    log = _open(table, notes, _missing_codes(given.get("missing")))
+    log = open_table_log(table, notes, missing_codes(given.get("missing")))
     digest, issued = frame_digest(log.cells), np.full(len(log.cells), _ALWAYS)
     column = next((name for name in log.columns if name.strip().lower() == _ISSUED), None)
     if column:
@@ -105,7 +110,7 @@ def load_weather_forecast(table: Table, network: Network, given: ReadingOptions)
         log = replace(log, cells=log.cells.drop(columns=column))
     times = _times(log, [], network, given)
     # --column serves the observed weather too, whose columns may have other names.
-    named = _pairs(given.get("column"), "--column")
+    named = named_pairs(given.get("column"), "--column")
     columns = {role: name for role, name in named.items() if name in log.columns}
     by = station_column(log, times, None, list(columns.values()))
     quantities = Quantities(log, times, [by])
