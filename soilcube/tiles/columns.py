@@ -75,7 +75,7 @@ def numeric_column(frame: pd.DataFrame, name: str, source: str) -> NDArray[np.fl
 def is_missing_code(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Where there is a code such as -9999, far below every other number."""
     coded = np.isin(numbers, _MISSING_CODES)
-    return coded & (numbers < 10 * np.fmin.reduce(numbers[~coded], initial=0.0))
+    return coded & (numbers < 10 * float(np.fmin.reduce(numbers[~coded], initial=0.0)))
 
 
 def as_numbers(column: pd.Series, source: str) -> NDArray[np.float64]:

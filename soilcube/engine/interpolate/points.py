@@ -193,7 +193,7 @@ def latest_forecasts(table: Points) -> tuple[Points, str | None]:
 def _times(table: Points) -> pd.Series:
     cells = pd.Series(cell_texts(table.frame[str(table.column("time"))]))
     try:
-        return pd.to_datetime(cells, format="ISO8601", utc=cells.str.contains(_ZONE).any())
+        return pd.to_datetime(cells, format="ISO8601", utc=bool(cells.str.contains(_ZONE).any()))
     except ValueError as error:
         raise InputError(
             f"The times in {table.name} are not as `stations forecast` wrote them. "

@@ -47,7 +47,7 @@ def _run_stations(plan: Recipe, running: dict[str, Any], done: Run) -> None:
     reading = dict(plan.steps["stations"])
     readings = reading.pop("readings")
     reading["target"] = reading.pop("columns", plan.target)
-    kept = {}
+    kept: dict[str, Any] = {}
     if (selecting := plan.steps.get("select")) is not None:
         path = kept["intervals"] = done.outputs["intervals"] = plan.output / "intervals.csv"
         done.intervals = select(

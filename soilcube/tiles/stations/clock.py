@@ -43,7 +43,7 @@ def usual_step(tracks: Iterable[Track]) -> pd.Timedelta | None:
     steps = np.concatenate([np.diff(np.sort(track.times.view(np.int64))) for track in tracks])
     if not (steps := steps[steps > 0]).size:
         return None
-    usual = int(np.quantile(steps, 0.4, method="lower"))
+    usual = int(np.quantile(steps.astype(np.int64), 0.4, method="lower"))
     nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / usual)).argmin()]
     wavers = (steps == usual).mean() < 0.5 and abs(nearest / usual - 1) < 0.1
     return int(nearest if wavers else usual) * _MS

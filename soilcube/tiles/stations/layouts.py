@@ -116,7 +116,7 @@ def read_probes(
         log.notes.append(f"Stations are named by '{by}'.")
     depth = _shallowest(table, chosen[0])
     probe = first_named("probe", (name for name in table.free if name not in chosen))
-    probes = log.labels(probe).add_categories("").fillna("") if probe else None
+    probes = log.labels(probe).add_categories([""]).fillna("") if probe else None
 
     tracks = {}
     for group, rows in groups.items():
