@@ -1,6 +1,7 @@
 """Runs that are interrupted, and runs that meet."""
 
 import shutil
+from functools import partial
 
 import pytest
 import rasterio
@@ -9,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import soilcube
 from soilcube.catalogs import cog
-from soilcube.tiles.store import Store
+from tests import buckets
 from tests.flights import command, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:Object at .* is not recognized")
@@ -25,21 +26,7 @@ def interrupt():
 
 @pytest.fixture
 def before_tile(monkeypatch):
-    """Call a function once, after some tiles are written. Returns the list of those written."""
-
-    def arrange(count, function):
-        written, pending, write = [], [function], Store.write_tile
-
-        def write_tile(store, number, *rest):
-            if len(written) == count and pending:
-                pending.pop()()
-            write(store, number, *rest)
-            written.append(number)
-
-        monkeypatch.setattr(Store, "write_tile", write_tile)
-        return written
-
-    return arrange
+    return partial(buckets.before_tile, monkeypatch)
 
 
 def test_an_interrupted_store_is_unusable_until_it_is_resumed(flight, model, tmp_path, before_tile):
